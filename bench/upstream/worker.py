@@ -1,0 +1,64 @@
+"""Runs in upstream's own interpreter, which cannot import libero_mjx.
+
+Reads one JSON request a line on standard input, and answers each with one line.
+"""
+
+import functools
+import json
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+replies, sys.stdout = sys.stdout, sys.stderr  # upstream prints as it pleases
+
+from libero.libero.envs.env_wrapper import ControlEnv  # noqa: E402
+
+
+@functools.lru_cache(maxsize=1)
+def environment(bddl: str) -> Any:
+    return ControlEnv(
+        bddl_file_name=bddl, use_camera_obs=False, has_offscreen_renderer=False, ignore_done=True
+    )
+
+
+def begin(env: Any, state: list[float], fixtures: dict[str, list[float]]) -> None:
+    """Leaves `env` as `reset()` and `set_init_state()` do, without rebuilding its model."""
+    env.env.hard_reset = False
+    env.reset()
+    env.robots[0].gripper.current_action = np.zeros(1)  # only a hard reset clears this
+    for name, pose in fixtures.items():
+        body = env.sim.model.body_name2id(f"{name}_main")
+        env.sim.model.body_pos[body], env.sim.model.body_quat[body] = pose[:3], pose[3:]
+    env.set_init_state(np.array(state))
+
+
+def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For each episode, its last state, its successes, and the seconds that each step took."""
+    env = environment(bddl)
+    results = []
+    for episode in episodes:
+        begin(env, episode["state"], episode["fixtures"])
+        seconds, success = [], []
+        for action in episode["actions"]:
+            started = time.perf_counter()
+            success.append(bool(env.step(np.array(action))[2]))
+            seconds.append(time.perf_counter() - started)
+        results.append({"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds})
+    return results
+
+
+def time_reset(bddl: str) -> float:
+    env = environment(bddl)
+    env.env.hard_reset = True
+    started = time.perf_counter()
+    env.reset()
+    return time.perf_counter() - started
+
+
+CALLS: dict[str, Any] = {"run": run, "time_reset": time_reset}
+
+for line in sys.stdin:
+    request = json.loads(line)
+    print(json.dumps(CALLS[request.pop("call")](**request)), file=replies, flush=True)

@@ -1,0 +1,1 @@
+"""BDDL text to `TaskSpec`, with located errors."""

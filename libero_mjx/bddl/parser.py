@@ -1,0 +1,171 @@
+"""Builds a `TaskSpec` from the parse tree. Nothing in a file is evaluated as code."""
+
+import math
+import re
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, cast
+
+import lark
+
+from libero_mjx.bddl.spec import Connective, Formula, Location, Predicate, RegionSpec, TaskSpec
+from libero_mjx.bddl.syntax import parse_tree
+from libero_mjx.errors import BddlError, MissingFileError
+
+_FACTOR = re.compile(r"([*/])([+-]?)(?:(?:np\.)?(pi)|((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?))", re.I)
+
+
+def read_task(path: Path, suite_name: str | None = None) -> TaskSpec:
+    if not path.is_file():
+        raise MissingFileError(f"There is no task file {path}.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BddlError(f"{path}:{line}:1: The file is not UTF-8 text. Save it as UTF-8.") from None
+    return parse_task(text, name=path.stem, suite_name=suite_name, source=str(path))
+
+
+def parse_task(
+    text: str, name: str = "task", suite_name: str | None = None, source: str = "<text>"
+) -> TaskSpec:
+    return _Reader(text, source).task(name, suite_name)
+
+
+class _Reader:
+    def __init__(self, text: str, source: str) -> None:
+        self.text = text
+        self.source = source
+        self.tree = parse_tree(text, source)
+        self.sections: dict[str, list[Any]] = defaultdict(list)
+        for section in cast(list[lark.Tree], self.tree.children):
+            self.sections[section.data].append(section)
+
+    def task(self, name: str, suite_name: str | None) -> TaskSpec:
+        problem = self.only("problem", "(problem ...)").children[0]
+        category_locations: dict[str, Location] = {}
+        fixtures = self.entities("fixtures", category_locations)
+        objects = self.entities("objects", category_locations)
+        regions = map(self.region, self.items("regions"))
+        return TaskSpec(
+            name=name,
+            suite_name=suite_name,
+            problem_name=str(problem),
+            language_instruction=self.language(),
+            entity_categories=MappingProxyType(fixtures | objects),
+            fixture_names=frozenset(fixtures),
+            regions=MappingProxyType({f"{r.target}_{r.local_name}": r for r in regions}),
+            objects_of_interest=tuple(token.lower() for token in self.items("interest")),
+            initial_state=tuple(fact for node in self.items("init") for fact in self.facts(node)),
+            goal=self.goal(),
+            problem_location=self.at(problem),
+            category_locations=MappingProxyType(category_locations),
+        )
+
+    def at(self, node: Any) -> Location:
+        position = node.meta if isinstance(node, lark.Tree) else node
+        return Location(self.source, position.line, position.column)
+
+    def only(self, kind: str, spoken: str) -> Any:
+        sections = self.sections[kind]
+        if not sections:
+            raise self.at(self.tree).error(f"The task has no {spoken} section.")
+        if len(sections) > 1:
+            raise self.at(sections[1]).error(f"The task has a second {spoken} section.")
+        return sections[0]
+
+    def items(self, kind: str) -> list[Any]:
+        return [child for section in self.sections[kind] for child in section.children]
+
+    def language(self) -> str:
+        meta = self.only("language", "(:language ...)").meta
+        inside = re.sub(r";[^\n]*", "", self.text[meta.start_pos + 1 : meta.end_pos - 1])
+        return " ".join(inside.strip()[len(":language") :].split())
+
+    def entities(self, kind: str, category_locations: dict[str, Location]) -> dict[str, str]:
+        # Grouped by category, as upstream orders their joints.
+        by_category: dict[str, list[str]] = defaultdict(list)
+        for declaration in self.items(kind):
+            *instances, category = declaration.children
+            for instance in instances:
+                name = instance.lower()
+                if name in by_category[category.lower()]:
+                    continue
+                if name in category_locations:
+                    raise self.at(instance).error(
+                        f"{name!r} is already declared on line {category_locations[name].line}."
+                    )
+                category_locations[name] = self.at(category)
+                by_category[category.lower()].append(name)
+        return {name: category for category, names in by_category.items() for name in names}
+
+    def region(self, node: Any) -> RegionSpec:
+        name, *attributes = node.children
+        given = {attribute.data: attribute.children for attribute in attributes}
+        if "target" not in given:
+            raise self.at(name).error(f"The region {name.lower()!r} has no (:target ...).")
+        return RegionSpec(
+            local_name=name.lower(),
+            target=given["target"][0].lower(),
+            ranges=tuple(self.numbers(row, "xmin ymin xmax ymax") for row in given.get("ranges", ())),
+            yaw_range=self.numbers(given["yaw"][-1], "min max") if given.get("yaw") else (0.0, 0.0),
+            rgba=self.numbers(given["rgba"][0], "r g b a") if "rgba" in given else (0, 0, 1, 0),
+            location=self.at(name),
+        )
+
+    def numbers(self, node: Any, meaning: str) -> tuple[float, ...]:
+        count = len(meaning.split())
+        if len(node.children) != count:
+            raise self.at(node).error(
+                f"Expected {count} numbers ({meaning}), found {len(node.children)}."
+            )
+        return tuple(map(self.number, node.children))
+
+    def number(self, token: lark.Token) -> float:
+        """A decimal, or a product such as `-3*pi/4`, which upstream accepts in a yaw."""
+        product = f"*{token}"
+        value = math.nan if _FACTOR.sub("", product) else 1.0
+        for operator, sign, pi, digits in _FACTOR.findall(product):
+            factor = (math.pi if pi else float(digits)) * (-1 if sign == "-" else 1)
+            value = value * factor if operator == "*" else value / (factor or math.nan)
+        if not math.isfinite(value):
+            raise self.at(token).error(
+                f"Expected a number such as 0.25, 1e-3 or pi/2, found {token[:40]!r}."
+            )
+        return value
+
+    def goal(self) -> Formula:
+        first, *others = self.only("goal", "(:goal ...)").children
+        if others:
+            warnings.warn(
+                f"{self.at(others[0])}: Only the first goal expression counts, as upstream. "
+                "Put them all inside (And ...) to require each.",
+                stacklevel=2,
+            )
+        return self.formula(first)
+
+    def facts(self, node: Any) -> list[Predicate]:
+        """Upstream skips anything in `:init` that is not a plain fact."""
+        formula = self.formula(node)
+        return [formula] if isinstance(formula, Predicate) else []
+
+    def formula(self, node: Any) -> Formula:
+        head, *rest = node.children
+        operator = head.lower()
+        if operator not in ("and", "or", "not"):
+            if any(isinstance(child, lark.Tree) for child in rest):
+                raise self.at(head).error(
+                    f"Unknown connective {str(head)!r}: only And, Or and Not can hold predicates."
+                )
+            return Predicate(
+                str(head), tuple(token.lower() for token in rest), tuple(map(self.at, node.children))
+            )
+        for child in rest:
+            if isinstance(child, lark.Token):
+                raise self.at(child).error(f"{head} holds predicates in brackets, not {child[:40]!r}.")
+        if not rest or (operator == "not" and len(rest) > 1):
+            needs = "exactly one" if operator == "not" else "at least one"
+            raise self.at(head).error(f"{head} needs {needs} predicate, but has {len(rest)}.")
+        return Connective(operator, tuple(map(self.formula, rest)))

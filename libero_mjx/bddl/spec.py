@@ -1,0 +1,114 @@
+"""What a task file says, as immutable records."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from libero_mjx.errors import BddlError
+
+
+class Location(NamedTuple):
+    source: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}:{self.column}"
+
+    def error(self, message: str) -> BddlError:
+        return BddlError(f"{self}: {message}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Predicate:
+    """A fact such as `(On bowl_1 plate_1)`. `relation` keeps the file's letter case."""
+
+    relation: str
+    arguments: tuple[str, ...]
+    # Where the relation stands, then each argument.
+    locations: tuple[Location, ...] = dataclasses.field(compare=False, repr=False)
+
+    @property
+    def entity_name(self) -> str | None:
+        return self.arguments[0] if self.arguments else None
+
+    @property
+    def target_name(self) -> str | None:
+        return self.arguments[1] if len(self.arguments) > 1 else None
+
+    @property
+    def key(self) -> str:
+        return ":".join((self.relation, *self.arguments))
+
+    def __str__(self) -> str:
+        return f"({' '.join((self.relation, *self.arguments))})"
+
+
+@dataclasses.dataclass(frozen=True)
+class Connective:
+    operator: Literal["and", "or", "not"]
+    operands: tuple["Formula", ...]
+
+    def __str__(self) -> str:
+        return f"({self.operator.title()} {' '.join(map(str, self.operands))})"
+
+
+Formula = Predicate | Connective
+
+
+def atoms_of(formula: Formula) -> Iterator[Predicate]:
+    if isinstance(formula, Predicate):
+        yield formula
+    else:
+        for operand in formula.operands:
+            yield from atoms_of(operand)
+
+
+@dataclasses.dataclass(frozen=True)
+class RegionSpec:
+    """A named place: rectangles on the workspace, or a site of an object."""
+
+    local_name: str
+    target: str
+    ranges: tuple[tuple[float, ...], ...]  # xmin, ymin, xmax, ymax in metres
+    yaw_range: tuple[float, ...]  # radians
+    rgba: tuple[float, ...]
+    location: Location = dataclasses.field(compare=False, repr=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskSpec:
+    """One task file. Names of entities, categories and regions are in lower case."""
+
+    name: str
+    suite_name: str | None
+    problem_name: str
+    language_instruction: str  # the `:language` text; policies are prompted with `instruction`
+    entity_categories: Mapping[str, str] = dataclasses.field(hash=False)  # fixtures first
+    fixture_names: frozenset[str]
+    regions: Mapping[str, RegionSpec] = dataclasses.field(hash=False)
+    objects_of_interest: tuple[str, ...]
+    initial_state: tuple[Predicate, ...]
+    goal: Formula
+    problem_location: Location = dataclasses.field(compare=False, repr=False)
+    category_locations: Mapping[str, Location] = dataclasses.field(compare=False, repr=False)
+
+    @property
+    def instruction(self) -> str:
+        """The prompt that published policies were trained on, made from the file's name."""
+        return instruction_from_name(self.name)
+
+    @property
+    def goal_state(self) -> tuple[Predicate, ...]:
+        """The goal's atoms in the file's order."""
+        return tuple(atoms_of(self.goal))
+
+    @property
+    def object_names(self) -> tuple[str, ...]:
+        """The movable objects, in the order of their joints."""
+        return tuple(name for name in self.entity_categories if name not in self.fixture_names)
+
+
+def instruction_from_name(task_name: str) -> str:
+    return re.sub(r"^[A-Z_]*SCENE\d+_", "", task_name).replace("_", " ")

@@ -1,0 +1,110 @@
+"""Suites, task names and task orders. Importing this loads neither JAX nor MuJoCo."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from libero_mjx.assets.store import fetch
+from libero_mjx.bddl.parser import read_task
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import OutOfRangeError, unknown
+
+Task = str | os.PathLike[str] | TaskSpec
+
+_SUITES: dict[str, list[str]] = json.loads(Path(__file__).with_name("suites.json").read_bytes())
+_SUITE_OF = {name: suite for suite, names in _SUITES.items() for name in names}
+
+# Upstream's lifelong-learning orders. Digit i is the index of the task at position i.
+_TASK_ORDERS = (
+    *("0123456789", "4687312095", "6350429187", "7430812596", "4563802719", "1230695748"),
+    *("3781629405", "4297685130", "1854096723", "8364951207", "6905712834", "6831025974"),
+    *("8069417325", "3864250719", "7156328940", "2095368714", "3596248710", "7659034281"),
+    *("2509316487", "3512786049", "3419768205"),
+)
+
+
+def get_suite_names() -> tuple[str, ...]:
+    return (*_SUITES, "libero_100")
+
+
+def get_task_names() -> tuple[str, ...]:
+    """All 130 tasks, suite by suite."""
+    return tuple(_SUITE_OF)
+
+
+def get_suite_task_names(suite_name: str, task_order_index: int = 0) -> tuple[str, ...]:
+    """The tasks of a suite, in one of upstream's 21 orders."""
+    if suite_name == "libero_100":
+        return get_suite_task_names("libero_90") + get_suite_task_names("libero_10", task_order_index)
+    if suite_name not in _SUITES:
+        raise unknown("suite", suite_name, get_suite_names())
+    names = _SUITES[suite_name]
+    if task_order_index == 0:
+        return tuple(names)
+    if suite_name == "libero_90":
+        raise OutOfRangeError(f"libero_90 has only task order 0, not {task_order_index}.")
+    if task_order_index not in range(len(_TASK_ORDERS)):
+        raise OutOfRangeError(
+            f"Task orders run from 0 to {len(_TASK_ORDERS) - 1}, not {task_order_index}."
+        )
+    return tuple(names[int(digit)] for digit in _TASK_ORDERS[task_order_index])
+
+
+@functools.cache
+def get_task_spec(task_name: str) -> TaskSpec:
+    """Reads one stock task, given by name or as `suite/index`."""
+    name = stock_name(task_name)
+    (path,) = fetch([bddl_file(name)])
+    return read_task(path, _SUITE_OF[name])
+
+
+def stock_name(task: str) -> str:
+    """The name of the stock task that `name`, `suite/name` or `suite/index` stands for."""
+    suite, _, name = task.rpartition("/")
+    names = get_suite_task_names(suite) if suite else get_task_names()
+    if suite and re.fullmatch(r"-?[0-9]{1,9}", name):
+        if int(name) not in range(len(names)):
+            raise OutOfRangeError(f"{suite} has tasks 0 to {len(names) - 1}, not {name}.")
+        return names[int(name)]
+    if name in get_suite_names():
+        raise unknown("task", name, [f"{name}/0"])
+    if name not in names:
+        raise unknown("task", name, names)
+    return name
+
+
+def task_id_string(task_name: str) -> str:
+    """The short form of a stock task, such as `libero_goal/3`."""
+    suite = _SUITE_OF[task_name]
+    return f"{suite}/{_SUITES[suite].index(task_name)}"
+
+
+def bddl_file(task_name: str) -> str:
+    return f"libero/bddl_files/{_SUITE_OF[task_name]}/{task_name}.bddl"
+
+
+def init_file(task_name: str) -> str:
+    return f"libero/init_files/{_SUITE_OF[task_name]}/{task_name}.pruned_init"
+
+
+def resolve_task(task: Task) -> TaskSpec:
+    """A task from anything that names one: a stock task, a path to a .bddl file, or a spec."""
+    if isinstance(task, TaskSpec):
+        return task
+    if _is_stock(task):
+        return get_task_spec(str(task))
+    return read_task(Path(task).expanduser())
+
+
+def resolve_tasks(tasks: str | Iterable[Task]) -> tuple[TaskSpec, ...]:
+    """The tasks of a suite or of a list. Missing files are downloaded in one go."""
+    listed = list(get_suite_task_names(tasks) if isinstance(tasks, str) else tasks)
+    fetch([bddl_file(stock_name(str(task))) for task in listed if _is_stock(task)])
+    return tuple(map(resolve_task, listed))
+
+
+def _is_stock(task: Task) -> bool:
+    return isinstance(task, str) and not task.lower().endswith(".bddl")

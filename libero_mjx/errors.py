@@ -1,0 +1,56 @@
+"""The errors that bad input raises. The CLI prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LiberoError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+    def __str__(self) -> str:
+        # KeyError would print the message in quotes.
+        return Exception.__str__(self)
+
+
+class InvalidValueError(LiberoError, ValueError):
+    """An argument or a file holds a value that cannot be used."""
+
+
+class InvalidTypeError(LiberoError, TypeError):
+    """An argument or a stored array has the wrong type."""
+
+
+class UnknownNameError(LiberoError, KeyError, ValueError):
+    """No task, suite, engine or other thing goes by that name."""
+
+
+class OutOfRangeError(LiberoError, IndexError, KeyError, ValueError):
+    """No start, task or task order has that number."""
+
+
+class MissingFileError(LiberoError, FileNotFoundError):
+    """A file that the caller named, or that a bundle needs, does not exist."""
+
+
+class UnavailableError(LiberoError, RuntimeError):
+    """Something that must come from outside, such as a download or a library, cannot be had."""
+
+
+class BddlError(InvalidValueError):
+    """A task file is wrong. The message starts with `file:line:column`."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that gives the valid names nearest to `name`, or all of them if they are few."""
+    by_folded = {candidate.casefold(): candidate for candidate in valid}
+    folded = name.casefold()
+    near = difflib.get_close_matches(folded, by_folded, n=3, cutoff=0.6)
+    near = near or [candidate for candidate in by_folded if folded in candidate][:3]
+    if not near and len(by_folded) <= 12:
+        return f"Valid names: {', '.join(by_folded.values()) or 'none'}."
+    near = near or difflib.get_close_matches(folded, by_folded, n=3, cutoff=0)
+    return f"Did you mean {' or '.join(repr(by_folded[match]) for match in near)}?"
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> UnknownNameError:
+    return UnknownNameError(f"Unknown {kind} {name!r}. {suggest(str(name), valid)}")

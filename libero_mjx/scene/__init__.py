@@ -1,0 +1,1 @@
+"""Arenas, objects and the Panda, compiled into a MuJoCo model."""

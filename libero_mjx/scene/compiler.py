@@ -1,0 +1,131 @@
+"""Puts a task's arena, robot, objects and fixtures together, in upstream's order and names."""
+
+import posixpath
+
+import mujoco
+import numpy as np
+
+from libero_mjx.assets.store import fetch
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.scene import contacts, panda
+from libero_mjx.scene.arenas import TABLE_HALF_SIZE, Arena
+from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, workspace_regions
+from libero_mjx.scene.parts import Part, load_parts
+
+TIMESTEP = 0.002
+_FREE_JOINT_DAMPING = 0.0005
+_REGION_HALF_HEIGHT = 0.007
+
+
+def root_body(entity: str) -> str:
+    return f"{entity}_main"
+
+
+def compile_scene(spec: TaskSpec) -> mujoco.MjModel:
+    """The model that physics runs on: collision geoms only, with fixtures as mocap bodies."""
+    return build_scene(spec, visuals=False).compile()
+
+
+def scene_files(layout: Layout, visuals: bool) -> list[str]:
+    """The manifest paths of everything that `build_scene` reads."""
+    parts = _load(layout, visuals)
+    return [file for part in parts for file in (part.file, *part.asset_files().values())]
+
+
+def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
+    layout = layout_of(spec)
+    parts = _load(layout, visuals)
+    fetch(file for part in parts for file in part.asset_files().values())  # one progress bar
+    scene, robot, gripper, *others = (part.to_spec() for part in parts)
+    pedestal = others.pop(0) if layout.arena.robot_on_pedestal else None
+
+    _set_options(scene)
+    for child in filter(None, (robot, gripper, pedestal, *others)):
+        _set_options(child)
+    _furnish(scene, layout.arena, visuals)
+    _add_regions(scene, layout.arena, spec)
+    panda.assemble(robot, gripper, pedestal, scene).pos = layout.arena.robot_pos
+    for (name, _), part in zip(layout.objects + layout.fixtures, others, strict=True):
+        body = _add_entity(scene, name, part)
+        if name in spec.fixture_names:
+            # Upstream moves fixtures at each reset. Warp moves a jointless body only if it is mocap.
+            body.mocap = True
+            body.pos, body.quat = np.split(fixture_pose(spec, name), [3])
+        else:
+            joint = body.add_joint(name=f"{name}_joint0", type=mujoco.mjtJoint.mjJNT_FREE)
+            joint.damping[0] = _FREE_JOINT_DAMPING
+
+    if layout.arena.workspace_name == "floor":
+        contacts.pin_hand_on_floor(scene)
+    contacts.soften_boxes(scene)
+    return scene
+
+
+def _load(layout: Layout, visuals: bool) -> list[Part]:
+    arena = layout.arena
+    files = [arena.file, panda.ROBOT_FILE, panda.GRIPPER_FILE]
+    files += [panda.PEDESTAL_FILE] if arena.robot_on_pedestal else []
+    files += [category.file for _, category in layout.objects + layout.fixtures]
+    parts = load_parts(files, visuals)
+    if visuals:
+        for name, image in (("texplane", arena.floor_texture), ("tex-wall", arena.wall_texture)):
+            texture = parts[0].find(f"asset/texture[@name='{name}']")
+            texture.set("file", posixpath.join(posixpath.dirname(texture.attrib["file"]), image))
+    return parts
+
+
+def _set_options(scene: mujoco.MjSpec) -> None:
+    option = scene.option
+    option.timestep = TIMESTEP
+    option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    option.impratio = 20
+    option.density = 1.2
+    option.viscosity = 2e-5
+    option.disableflags = (
+        # MuJoCo 2.3.7 had neither of these two colliders on.
+        mujoco.mjtDisableBit.mjDSBL_MULTICCD
+        | mujoco.mjtDisableBit.mjDSBL_NATIVECCD
+        # A blown-up simulation must show as a fault, not come back as a fresh one.
+        | mujoco.mjtDisableBit.mjDSBL_AUTORESET
+    )
+    scene.visual.map.znear = 0.001
+
+
+def _furnish(scene: mujoco.MjSpec, arena: Arena, visuals: bool) -> None:
+    if arena.table_friction is not None:
+        half_height = TABLE_HALF_SIZE[2]
+        centre = arena.workspace_origin[2] - half_height
+        scene.body("table").pos = (0, 0, centre)
+        scene.site("table_top").pos = (0, 0, half_height)
+        scene.geom("table_collision").size = TABLE_HALF_SIZE
+        scene.geom("table_collision").friction = arena.table_friction
+        if visuals:
+            scene.geom("table_visual").size = TABLE_HALF_SIZE
+            for number, (x, y) in enumerate(((1, 1), (-1, 1), (-1, -1), (1, -1)), start=1):
+                leg = scene.geom(f"table_leg{number}_visual")
+                leg.pos = (x * (TABLE_HALF_SIZE[0] - 0.1), y * (TABLE_HALF_SIZE[1] - 0.1), -centre / 2)
+                leg.size = (0.025, centre / 2, 0)
+    if visuals:
+        for name, (pos, quat) in arena.cameras.items():
+            camera = scene.camera(name) or scene.worldbody.add_camera(name=name)
+            camera.pos, camera.quat = pos, quat
+
+
+def _add_regions(scene: mujoco.MjSpec, arena: Arena, spec: TaskSpec) -> None:
+    for name, region in workspace_regions(spec).items():
+        # Goals see only the first rectangle, as upstream.
+        low, high = np.reshape(region.ranges[0], (2, 2))
+        scene.body(arena.workspace_body).add_site(
+            name=name,
+            type=mujoco.mjtGeom.mjGEOM_BOX,
+            pos=(*((low + high) / 2 + arena.workspace_origin[:2]), arena.region_height),
+            size=(*np.maximum(abs(high - low) / 2, 1e-9), _REGION_HALF_HEIGHT),
+            rgba=region.rgba,
+        )
+
+
+def _add_entity(scene: mujoco.MjSpec, name: str, part: mujoco.MjSpec) -> mujoco.MjsBody:
+    body = part.body("object")
+    body.name = "main"
+    body.add_site(name="default_site", size=(0.002,) * 3, rgba=(1, 0, 0, 0))
+    return scene.worldbody.add_frame().attach_body(body, f"{name}_", "")

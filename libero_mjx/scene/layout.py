@@ -1,0 +1,79 @@
+"""What stands where in a task's scene, before any model is compiled."""
+
+import dataclasses
+import functools
+import xml.etree.ElementTree as ET
+
+import numpy as np
+
+from libero_mjx.assets.store import fetch
+from libero_mjx.bddl.spec import RegionSpec, TaskSpec
+from libero_mjx.scene.arenas import Arena, arena_of
+from libero_mjx.scene.categories import Category, category_of
+
+_RESERVED_NAMES = ("robot", "robot0", "gripper0", "mount0")
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Everything that decides a task's physics. Tasks with equal layouts share one simulation."""
+
+    arena: Arena
+    objects: tuple[tuple[str, Category], ...]
+    fixtures: tuple[tuple[str, Category], ...]  # without the workspace
+
+    @property
+    def fixture_names(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.fixtures)
+
+
+def layout_of(spec: TaskSpec) -> Layout:
+    arena = arena_of(spec)
+    objects, fixtures = [], []
+    for name, category in spec.entity_categories.items():
+        if name in _RESERVED_NAMES:
+            raise spec.category_locations[name].error(f"The name {name!r} belongs to the robot.")
+        if name not in spec.fixture_names:
+            objects.append((name, category_of(spec, name)))
+        elif category != arena.workspace_category:
+            fixtures.append((name, category_of(spec, name)))
+    return Layout(arena, tuple(objects), tuple(fixtures))
+
+
+def workspace_regions(spec: TaskSpec) -> dict[str, RegionSpec]:
+    """The regions that lie on the table or floor. Upstream goes by the region's name."""
+    workspace = arena_of(spec).workspace_name
+    regions = {name: region for name, region in spec.regions.items() if workspace in name}
+    for name, region in regions.items():
+        if not region.ranges:
+            raise region.location.error(f"The region {name!r} needs (:ranges ...).")
+    return regions
+
+
+def fixture_pose(spec: TaskSpec, fixture: str, rng: np.random.Generator | None = None) -> np.ndarray:
+    """Position and wxyz of a fixture: drawn from its region as upstream does, or the middle."""
+    regions = workspace_regions(spec)
+    placed_in = [
+        regions[fact.target_name]
+        for fact in spec.initial_state
+        if fact.relation.lower() == "on"
+        and fact.entity_name == fixture
+        and fact.target_name in regions
+    ]
+    if not placed_in:
+        return np.array([0.0, 0, 0, 1, 0, 0, 0])
+    region, arena = placed_in[-1], arena_of(spec)
+    xmin, ymin, xmax, ymax = region.ranges[rng.integers(len(region.ranges)) if rng else 0]
+    low = np.array([xmin, ymin, region.yaw_range[0]])
+    high = np.array([xmax, ymax, region.yaw_range[1]])
+    x, y, yaw = low + (high - low) * (rng.random(3) if rng else 0.5)
+    z = arena.fixture_height - _bottom_offset(category_of(spec, fixture))
+    position = np.add(arena.workspace_origin, (x, y, z))
+    return np.array([*position, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
+
+
+@functools.cache
+def _bottom_offset(category: Category) -> float:
+    (path,) = fetch([category.file])
+    site = ET.parse(path).find("worldbody/body/site[@name='bottom_site']")
+    return 0.0 if site is None else float(site.attrib["pos"].split()[2])

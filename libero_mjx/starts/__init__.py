@@ -1,0 +1,1 @@
+"""Where episodes begin: stored states, their corrections, and the settled banks made of them."""

@@ -1,0 +1,76 @@
+"""A task's stored starts: where its bundle lies, and the corrections beside it."""
+
+import json
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.files import shipped, write_atomically
+from libero_mjx.starts.bundle import (
+    FORMAT_VERSION,
+    load_state_bundle,
+    read_versioned_json,
+    save_state_bundle,
+)
+from libero_mjx.starts.convert import Starts, from_bundle, from_flat_states, to_bundle
+from libero_mjx.starts.pruned_init import read_pruned_init
+
+# For each object, the position and wxyz to start it at, by init id.
+Corrections = dict[str, dict[int, list[float]]]
+
+
+def task_folder(spec: TaskSpec, bundle_root: str | Path | None = None) -> Path:
+    """`<root>/<suite>/<task>`. A task file of the user's own counts as of the suite `custom`."""
+    root = shipped("bundles") if bundle_root is None else Path(bundle_root).expanduser()
+    return root / (spec.suite_name or "custom") / spec.name
+
+
+def load_starts(spec: TaskSpec, model: mujoco.MjModel, folder: Path, corrected: bool) -> Starts:
+    bundle_folder = folder / "state-bundle"
+    bundle = load_state_bundle(bundle_folder, spec.name)
+    starts = from_bundle(spec, model, bundle, str(bundle_folder))
+    if corrected:
+        path = folder / "corrections.json"
+        try:
+            apply_corrections(starts, model, load_corrections(folder))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InvalidValueError(f"{path} does not fit the bundle beside it: {error}") from None
+    return starts
+
+
+def convert_init_file(spec: TaskSpec, model: mujoco.MjModel, source: Path, folder: Path) -> Starts:
+    """Writes the states of a `.pruned_init` file as the task's bundle."""
+    starts = from_flat_states(spec, model, read_pruned_init(source))
+    save_state_bundle(to_bundle(spec, model, starts), folder / "state-bundle")
+    return starts
+
+
+def apply_corrections(starts: Starts, model: mujoco.MjModel, corrections: Corrections) -> None:
+    for name, poses in corrections.items():
+        joint = model.joint(f"{name}_joint0")
+        for init_id, pose in poses.items():
+            rows = starts.init_ids == init_id
+            starts.qpos[rows, joint.qposadr[0] : joint.qposadr[0] + 7] = np.reshape(pose, 7)
+            starts.qvel[rows, joint.dofadr[0] : joint.dofadr[0] + 6] = 0
+
+
+def load_corrections(folder: Path) -> Corrections:
+    path = folder / "corrections.json"
+    if not path.is_file():
+        return {}
+    return {
+        name: {int(init_id): pose for init_id, pose in poses.items()}
+        for name, poses in read_versioned_json(path)["objects"].items()
+    }
+
+
+def save_corrections(folder: Path, corrections: Corrections) -> None:
+    path = folder / "corrections.json"
+    if corrections:
+        content = {"format_version": FORMAT_VERSION, "objects": corrections}
+        write_atomically(path, json.dumps(content).encode() + b"\n")
+    else:
+        path.unlink(missing_ok=True)
