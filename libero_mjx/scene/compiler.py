@@ -9,12 +9,11 @@ from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import contacts, panda
 from libero_mjx.scene.arenas import TABLE_HALF_SIZE, Arena
-from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, workspace_regions
+from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box, workspace_regions
 from libero_mjx.scene.parts import Part, load_parts
 
 TIMESTEP = 0.002
 _FREE_JOINT_DAMPING = 0.0005
-_REGION_HALF_HEIGHT = 0.007
 
 
 def root_body(entity: str) -> str:
@@ -113,14 +112,9 @@ def _furnish(scene: mujoco.MjSpec, arena: Arena, visuals: bool) -> None:
 
 def _add_regions(scene: mujoco.MjSpec, arena: Arena, spec: TaskSpec) -> None:
     for name, region in workspace_regions(spec).items():
-        # Goals see only the first rectangle, as upstream.
-        low, high = np.reshape(region.ranges[0], (2, 2))
+        pos, size = region_box(arena, region)
         scene.body(arena.workspace_body).add_site(
-            name=name,
-            type=mujoco.mjtGeom.mjGEOM_BOX,
-            pos=(*((low + high) / 2 + arena.workspace_origin[:2]), arena.region_height),
-            size=(*np.maximum(abs(high - low) / 2, 1e-9), _REGION_HALF_HEIGHT),
-            rgba=region.rgba,
+            name=name, type=mujoco.mjtGeom.mjGEOM_BOX, pos=pos, size=size, rgba=region.rgba
         )
 
 

@@ -12,6 +12,7 @@ from libero_mjx.scene.arenas import Arena, arena_of
 from libero_mjx.scene.categories import Category, category_of
 
 _RESERVED_NAMES = ("robot", "robot0", "gripper0", "mount0")
+_REGION_HALF_HEIGHT = 0.007
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +49,17 @@ def workspace_regions(spec: TaskSpec) -> dict[str, RegionSpec]:
         if not region.ranges:
             raise region.location.error(f"The region {name!r} needs (:ranges ...).")
     return regions
+
+
+def region_box(arena: Arena, region: RegionSpec) -> tuple[np.ndarray, np.ndarray]:
+    """Centre, on the workspace's body, and half sizes. Only the first rectangle counts, as upstream."""
+    low, high = np.reshape(region.ranges[0], (2, 2))
+    centre = np.append((low + high) / 2 + arena.workspace_origin[:2], arena.region_height)
+    return centre, np.append(np.maximum(abs(high - low) / 2, 1e-9), _REGION_HALF_HEIGHT)
+
+
+def middle_fixture_poses(spec: TaskSpec) -> np.ndarray:
+    return np.reshape([fixture_pose(spec, name) for name in layout_of(spec).fixture_names], (-1, 7))
 
 
 def fixture_pose(spec: TaskSpec, fixture: str, rng: np.random.Generator | None = None) -> np.ndarray:

@@ -1,0 +1,114 @@
+"""Stored starts after settling, worked out once and cached, so that a reset is a gather."""
+
+import dataclasses
+import hashlib
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import jax
+import mujoco
+import numpy as np
+
+from libero_mjx.errors import LiberoError
+from libero_mjx.files import cache_dir, write_atomically
+from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.protocols import Protocol
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.simulation import BEHAVIOUR_VERSION, Dynamics, Scenes
+from libero_mjx.starts.bundle import read_npz
+from libero_mjx.starts.convert import Starts
+from libero_mjx.state import State
+from libero_mjx.tables import pad_to, stack_padded
+
+_SETTLED_AT_ONCE = 64
+
+
+def settled_starts(
+    scenes: Scenes, starts: Mapping[int, Starts], protocol: Protocol, settings: EngineSettings
+) -> list[State]:
+    """For each task in `starts`, its settled states as NumPy arrays, not yet observed.
+
+    The C engine settles them whichever engine steps them later, so both begin at the same values.
+    """
+    settings = EngineSettings("cpu", sleep=settings.sleep, num_threads=settings.num_threads)
+    dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
+    advance = jax.jit(dynamics.advance)
+    banks = []
+    for task_id, stored in starts.items():
+        bank = _unsettled(dynamics, task_id, stored)
+        if protocol.settle_steps:
+            path = _cache_file(scenes, task_id, stored, protocol, settings)
+            settled = _load(path, bank)
+            if settled is None:
+                settled = _settle(advance, bank, protocol)
+                _save(path, settled, scenes.model_of(task_id))
+            bank = settled
+        banks.append(bank)
+    return banks
+
+
+def _unsettled(dynamics: Dynamics, task_id: int, starts: Starts) -> State:
+    rows = zip(starts.qpos, starts.qvel, starts.fixture_poses, strict=True)
+    bank = stack_padded([dynamics.start(task_id, 0.0, *values) for values in rows])
+    return dataclasses.replace(bank, init_id=starts.init_ids.astype(np.int32))
+
+
+def _settle(advance: Callable[[State, np.ndarray], State], bank: State, protocol: Protocol) -> State:
+    count = len(bank.qpos)
+    action = np.tile(np.float32(protocol.settle_action), (_SETTLED_AT_ONCE, 1))
+    parts = []
+    # Batches of one size compile once. The rows that fill up the last are faulted, so skipped.
+    for first in range(0, count, _SETTLED_AT_ONCE):
+        rows = np.arange(first, first + _SETTLED_AT_ONCE)
+        state = jax.tree.map(lambda field, rows=rows: field[rows % count], bank)
+        state = dataclasses.replace(state, fault=rows >= count)
+        for _ in range(protocol.settle_steps):
+            state = advance(state, action)
+        parts.append(jax.device_get(state))
+    settled = jax.tree.map(lambda *fields: np.concatenate(fields)[:count], *parts)
+    return dataclasses.replace(settled, steps=bank.steps)
+
+
+def _cache_file(
+    scenes: Scenes, task_id: int, starts: Starts, protocol: Protocol, settings: EngineSettings
+) -> Path:
+    recipe = (
+        BEHAVIOUR_VERSION,
+        mujoco.__version__,
+        jax.__version__,
+        jax.default_backend(),
+        layout_of(scenes.specs[task_id]),
+        protocol.settle_steps,
+        protocol.settle_action,
+        settings.sleep,
+    )
+    digest = hashlib.sha256(repr(recipe).encode())
+    for values in dataclasses.astuple(starts):
+        digest.update(values.tobytes())
+    return cache_dir() / "settled" / f"{digest.hexdigest()}.npz"
+
+
+def _save(path: Path, bank: State, model: mujoco.MjModel) -> None:
+    """Saves without the padding and the task's position, which depend on the other tasks."""
+    widths = {"qpos": model.nq, "qvel": model.nv, "warm_start": model.nv}
+    widths |= {"sleep": model.ntree, "fixture_poses": model.nmocap}
+    fields = {name: value for name, value in vars(bank).items() if value is not None}
+    fields |= {name: fields[name][:, :width] for name, width in widths.items()}
+    del fields["task_id"]
+    archive = io.BytesIO()
+    np.savez(archive, **fields)
+    try:
+        write_atomically(path, archive.getvalue())
+    except OSError as error:
+        warnings.warn(f"Cannot cache settled starts in {path.parent}: {error.strerror}.", stacklevel=1)
+
+
+def _load(path: Path, like: State) -> State | None:
+    try:
+        fields = read_npz(path)
+    except LiberoError:  # missing or damaged
+        return None
+    padded = {name: pad_to(value, getattr(like, name).shape) for name, value in fields.items()}
+    return dataclasses.replace(like, **padded)

@@ -1,0 +1,104 @@
+"""Lets the inside of `step` see the whole batch, and gives each env the same bits in any batch.
+
+XLA's CPU backend rounds differently as it fuses and vectorises code for each shape. So on a CPU,
+arithmetic runs in kernels of one fixed shape that XLA may not merge with the code around them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+
+import os; E=os.environ.get
+TILE = int(E('T',32))  # envs that a kernel with envs on its last axis handles at once
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function of a leading env axis into one of a single env.
+
+    Any nesting of `vmap` around the result reaches `batched` as one flat batch.
+    """
+    flat = jax.custom_batching.custom_vmap(batched)
+
+    @flat.def_vmap
+    def merge_axes(size: int, is_batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        full = jax.tree.map(
+            lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)),
+            args,
+            tuple(is_batched),
+        )
+        inner = jax.tree.leaves(full)[0].shape[1]
+        result = flat(*jax.tree.map(lambda x: x.reshape(size * inner, *x.shape[2:]), full))
+        return (
+            jax.tree.map(lambda x: x.reshape(size, inner, *x.shape[1:]), result),
+            jax.tree.map(lambda _: True, result),
+        )
+
+    def single(*args: Any) -> Any:
+        return jax.tree.map(lambda x: x[0], flat(*jax.tree.map(lambda x: x[None], args)))
+
+    return single
+
+
+def for_each_env(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`vmap`, with results that do not depend on the batch."""
+    if not on_cpu():
+        return jax.vmap(function)
+    kernel = _one_kernel(function, E('J'))
+    return lambda *args: jax.lax.map(lambda row: kernel(*row), args)
+
+
+def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function with envs on the last axis. On a CPU, their count is a multiple of `TILE`."""
+    if not on_cpu():
+        return function
+    kernel = _one_kernel(function, E('C'))
+
+    def tiled(*args: Any) -> Any:
+        tiles = jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, TILE), -2, 0), args)
+        result = jax.lax.map(lambda tile: kernel(*tile), tiles)
+        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), result)
+
+    return tiled
+
+
+def materialise(value: Any) -> Any:
+    """Makes XLA store `value`, where it would work it out again for each element that reads it."""
+    if on_cpu() and jax.__version_info__ < (0, 12):
+        # These versions drop barriers before they fuse, which makes the controller 8 times slower.
+        with set_xla_metadata(inlineable="false"):
+            return _identity(value)
+    return jax.lax.optimization_barrier(value)
+
+
+def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+    """`where` over two pytrees, for a condition on their leading axes."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b),
+        if_true,
+        if_false,
+    )
+
+
+@jax.jit
+def _identity(value: Any) -> Any:
+    return value
+
+
+def _one_kernel(function, small) -> Callable[..., Any]:
+    @jax.jit
+    def body(*args: Any) -> Any:
+        with set_xla_metadata(inlineable=None, xla_cpu_small_call=None):
+            return function(*args)
+
+    def kernel(*args: Any) -> Any:
+        with set_xla_metadata(inlineable="false", xla_cpu_small_call=small):
+            return body(*args)
+
+    return kernel

@@ -1,0 +1,14 @@
+"""Keeps compiled programs on disk, so that a second run starts in seconds."""
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+from libero_mjx.files import cache_dir
+
+
+def enable_compilation_cache() -> None:
+    """Leaves alone a cache that the user has set up, or has turned off."""
+    config = jax.config.values
+    if config["jax_enable_compilation_cache"] and config["jax_compilation_cache_dir"] is None:
+        compilation_cache.set_cache_dir(str(cache_dir() / "xla"))
+        compilation_cache.reset_cache()  # an earlier compilation has noted that there was none

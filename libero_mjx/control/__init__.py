@@ -1,0 +1,1 @@
+"""robosuite's OSC_POSE controller and gripper, in JAX."""

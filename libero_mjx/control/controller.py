@@ -1,0 +1,79 @@
+"""From an action to the actuators' inputs, at every physics substep."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from libero_mjx.batching import for_each_tile
+from libero_mjx.control import osc
+from libero_mjx.control.arm import Arm, Dynamics, as_lanes
+from libero_mjx.scene import panda
+
+ACTION_SIZE = 7
+_GRIPPER_STEP = 0.01
+
+
+class Command(NamedTuple):
+    """What the controller carries from one substep to the next."""
+
+    action: jax.Array
+    is_new_action: jax.Array
+    target: osc.Target
+    gripper: jax.Array  # from -1, open, to 1, closed
+    just_reset: jax.Array
+
+
+class Controller:
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._arm = Arm(model)
+        self._at_home = _dynamics_at_home(model)
+        self._low, self._high = np.float32(model.actuator_ctrlrange.T)[..., None]
+        self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
+        # Takes a `Command` and the robot's joint state, with envs on the last axis.
+        self.substep = for_each_tile(self._substep)
+
+    def _substep(self, command: Command, qpos: jax.Array, qvel: jax.Array) -> tuple[Command, jax.Array]:
+        arm = self._arm.dynamics(qpos, qvel)
+        # Upstream's controller still holds the home pose's terms in the first substep after a
+        # reset, all but the bias. Without this the arm ends 1e-2 rad from upstream's.
+        arm, q, qvel = jax.tree.map(
+            lambda stale, live: jnp.where(command.just_reset, stale, live),
+            (self._at_home._replace(bias=arm.bias), osc.HOME, 0.0),
+            (arm, qpos[panda.ARM], qvel),
+        )
+        target = jax.tree.map(
+            lambda new, old: jnp.where(command.is_new_action, new, old),
+            osc.aim(arm, command.target.rot, command.action),
+            command.target,
+        )
+        gripper = jnp.clip(command.gripper + _GRIPPER_STEP * jnp.sign(command.action[6]), -1, 1)
+        half_opening = (1 - gripper) / 2 * self._high[panda.FINGERS][0]
+        ctrl = jnp.vstack([osc.torques(arm, q, qvel, target), half_opening, -half_opening])
+        never = jnp.zeros_like(command.just_reset)
+        return (
+            Command(command.action, never, target, gripper, never),
+            jnp.clip(ctrl, self._low, self._high),
+        )
+
+
+def _dynamics_at_home(model: mujoco.MjModel) -> Dynamics:
+    data = mujoco.MjData(model)
+    data.qpos[panda.ARM] = panda.HOME
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_makeM(model, data)
+    grip = data.site(panda.GRIP_SITE)
+    jacobian, mass = np.zeros((6, model.nv)), np.zeros((model.nv, model.nv))
+    mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], grip.id)
+    mujoco.mj_fullM(model, data, mass)
+    terms = (
+        grip.xpos - data.body(panda.BASE_BODY).xpos,
+        grip.xmat.reshape(3, 3),
+        jacobian[:, panda.ARM],
+        mass[panda.ARM, panda.ARM],
+        np.zeros(7),
+    )
+    return Dynamics(*map(as_lanes, terms))

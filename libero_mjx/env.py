@@ -1,0 +1,98 @@
+"""`make`, and the environment of one task."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import chex
+import jax
+import mujoco
+
+from libero_mjx import catalog
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.scene.fixtures import FixturePoses
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.state import State
+from libero_mjx.tasks import Tasks
+
+
+def make(
+    task: catalog.Task,
+    *,
+    engine: str = "auto",
+    protocol: str = "upstream",
+    bundle_root: str | Path | None = None,
+    **engine_settings: Any,
+) -> "Env":
+    """Builds the environment of one task.
+
+    Args:
+        task: `"libero_spatial/0"`, a task's name, or the path of a .bddl file.
+        engine: `"mjx"` (MJX-Warp, for NVIDIA GPUs), `"cpu"` (MuJoCo's C engine) or `"auto"`.
+        protocol: Gives the settling steps and the step limit: `"upstream"`, `"openpi"`,
+            `"openvla"`, `"lerobot"`, or `"raw"`, which has neither and corrects no start.
+        bundle_root: A folder of state bundles to use in place of the official starts.
+        **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic` and
+            `graph_mode`. See docs/engines.md.
+    """
+    settings = EngineSettings(engine, **engine_settings)
+    return Env(Tasks([catalog.resolve_task(task)], protocol, bundle_root, settings, mask_objects=False))
+
+
+class Env:
+    """One task. Its methods are pure functions of one env: add `jit`, `vmap` and `scan` freely."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+        self.spec: TaskSpec = tasks.scenes.specs[0]
+        self.instruction: str = self.spec.instruction
+        self.object_names: tuple[str, ...] = self.spec.object_names
+        self.fixture_names: tuple[str, ...] = layout_of(self.spec).fixture_names
+        self.init_ids: tuple[int, ...] = tasks.init_ids[0]
+        self.max_steps: int | None = tasks.max_steps[0]
+        self.engine: str = tasks.engine
+        self.protocol: str = tasks.protocol.name
+        self.mj_model: mujoco.MjModel = tasks.scenes.models[0]
+
+    def __repr__(self) -> str:
+        return f"Env({self.spec.name!r}, engine={self.engine!r}, protocol={self.protocol!r})"
+
+    @functools.cached_property
+    def mjx_model(self) -> Any:
+        """The scene as an `mjx.Model` for Warp."""
+        from libero_mjx.physics.mjx import put_model
+
+        with jax.ensure_compile_time_eval():
+            return put_model(self.mj_model)
+
+    def reset(self, key: chex.PRNGKey) -> State:
+        """A stored start drawn at random, already settled."""
+        return self._tasks.reset(key, 0)
+
+    def reset_to(self, init_id: chex.Numeric) -> State:
+        """The stored start with this id. An unknown id raises, or sets `fault` when traced."""
+        return self._tasks.reset_to(init_id, 0)
+
+    def reset_from(self, flat_state: chex.Array, fixture_poses: FixturePoses = None) -> State:
+        """As upstream's `reset()` and then `set_init_state()`: no settling, and no correction.
+
+        Args:
+            flat_state: Upstream's `[time, qpos, qvel]`.
+            fixture_poses: `{fixture: (position, wxyz)}`, or an array like `State.fixture_poses`.
+                A fixture that is left out stands in the middle of its region.
+        """
+        return self._tasks.reset_from(flat_state, fixture_poses, 0)
+
+    def step(self, state: State, action: chex.Array) -> State:
+        """Applies an action for 0.05 s. It never resets: after `terminated` the simulation goes on.
+
+        Args:
+            action: Seven values in [-1, 1]: a move (1 is 0.05 m), a turn as a rotation vector
+                (1 is 0.5 rad), and the gripper (above 0 closes, below 0 opens).
+        """
+        return self._tasks.step(state, action)
+
+    def flatten(self, state: State) -> jax.Array:
+        """Upstream's `[time, qpos, qvel]`."""
+        return self._tasks.flatten(state, 0)

@@ -1,0 +1,238 @@
+"""Resolves the names in a goal against the scene, and lays the goal out as arrays."""
+
+import enum
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
+from libero_mjx.errors import suggest
+from libero_mjx.goals.touch import Boxes, boxes_of
+from libero_mjx.scene.compiler import root_body
+from libero_mjx.scene.frames import Frame, Frames
+from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
+from libero_mjx.tables import stack_padded
+
+MAX_ATOMS = 64
+
+# Each predicate's number of arguments; None takes any.
+PREDICATES = {
+    "On": 2,
+    "In": 2,
+    "Open": 1,
+    "Close": 1,
+    "TurnOn": 1,
+    "TurnOff": 1,
+    "Up": 1,
+    "True": None,
+    "False": None,
+}
+
+
+class Test(enum.IntEnum):
+    ALWAYS = 0  # also what padding is
+    NEVER = enum.auto()
+    ON_OBJECT = enum.auto()
+    ON_REGION = enum.auto()
+    IN_REGION = enum.auto()
+    UP = enum.auto()
+    ANY_JOINT = enum.auto()
+    EVERY_JOINT = enum.auto()
+
+
+class Atom(NamedTuple):
+    test: Any
+    subject: Frame
+    target: Frame
+    half_size: Any  # of a target region
+    needs_touch: Any
+    subject_boxes: Boxes
+    target_boxes: Boxes
+    joint_addresses: Any
+    joint_present: Any
+    joint_interval: Any
+
+
+class Gate(NamedTuple):
+    """And, Or and Not alike: true if the weighted sum of atoms and earlier gates reaches a level."""
+
+    atom_weights: Any
+    gate_weights: Any
+    level: Any
+
+
+class GoalTable(NamedTuple):
+    atoms: Atom
+    gates: Gate
+    root: Any  # the gate that is the whole goal
+
+
+class _Place(NamedTuple):
+    """What a name in a predicate stands for."""
+
+    frame: Frame
+    entity: str | None  # the object itself, or the one that a region belongs to
+    half_size: np.ndarray | None  # regions have one
+    joints: np.ndarray
+
+
+def goal_table(spec: TaskSpec, model: mujoco.MjModel) -> GoalTable:
+    predicates = spec.goal_state
+    if len(predicates) > MAX_ATOMS:
+        raise predicates[MAX_ATOMS].locations[0].error(f"A goal holds at most {MAX_ATOMS} predicates.")
+    resolver = _Resolver(spec, model)
+    gates = _gates(spec.goal)
+    return GoalTable(
+        stack_padded([resolver.atom(predicate) for predicate in predicates]),
+        stack_padded(gates),
+        len(gates) - 1,
+    )
+
+
+def _gates(goal: Formula) -> list[Gate]:
+    gates: list[Gate] = []
+    atom_count = 0
+
+    def add(operator: str, operands: tuple[Formula, ...]) -> int:
+        nonlocal atom_count
+        atoms, inner = [], []
+        for operand in operands:
+            if isinstance(operand, Predicate):
+                atoms.append(atom_count)
+                atom_count += 1
+            else:
+                inner.append(add(operand.operator, operand.operands))
+        weight, level = {"and": (1, len(operands)), "or": (1, 1), "not": (-1, 0)}[operator]
+        gates.append(
+            Gate(
+                weight * np.isin(np.arange(atom_count), atoms),
+                weight * np.isin(np.arange(len(gates) + 1), inner),
+                level,
+            )
+        )
+        return len(gates) - 1
+
+    if isinstance(goal, Predicate):
+        add("and", (goal,))
+    else:
+        add(goal.operator, goal.operands)
+    return gates
+
+
+class _Resolver:
+    def __init__(self, spec: TaskSpec, model: mujoco.MjModel) -> None:
+        self.model = model
+        self.frames = frames = Frames(model)
+        layout = layout_of(spec)
+        self.categories = dict(layout.objects + layout.fixtures)
+        self.regions = spec.regions
+        is_scalar = model.jnt_type != mujoco.mjtJoint.mjJNT_FREE
+
+        self.places: dict[str, _Place] = {}
+        owners = {model.body(root_body(name)).id: name for name in self.categories}
+        for body, name in owners.items():
+            joints = is_scalar & (model.body_rootid[model.jnt_bodyid] == body)
+            self.places[name] = _Place(frames.on_body(body), name, None, joints)
+        for site in map(model.site, range(model.nsite)):
+            owner = owners.get(model.body_rootid[site.bodyid[0]])
+            if owner and site.name in spec.regions:
+                joints = is_scalar & (model.jnt_bodyid == site.bodyid[0])
+                self.places[site.name] = _Place(frames.site(site.name), owner, site.size, joints)
+        for name, region in workspace_regions(spec).items():
+            centre, half_size = region_box(layout.arena, region)
+            frame = frames.on_body(model.body(layout.arena.workspace_body).id, centre)
+            self.places[name] = _Place(frame, None, half_size, np.zeros_like(is_scalar))
+
+    def atom(self, predicate: Predicate) -> Atom:
+        relation = check_predicate(predicate)
+        world, nothing = self.frames.on_body(0), self.boxes(None)
+        atom = Atom(
+            test=int(Test.ALWAYS),
+            subject=world,
+            target=world,
+            half_size=np.zeros(3),
+            needs_touch=False,
+            subject_boxes=nothing,
+            target_boxes=nothing,
+            joint_addresses=np.zeros(1, int),
+            joint_present=np.zeros(1, bool),
+            joint_interval=np.zeros(2),
+        )
+        if relation in ("true", "false"):
+            return atom._replace(test=int(Test.ALWAYS if relation == "true" else Test.NEVER))
+        subject = self.place(predicate, 0)
+        if relation == "up":
+            return atom._replace(test=int(Test.UP), subject=subject.frame)
+        if relation in ("on", "in"):
+            return self.placement(atom, predicate, subject, self.place(predicate, 1))
+        return self.joint_state(atom, predicate, subject)
+
+    def placement(self, atom: Atom, predicate: Predicate, subject: _Place, target: _Place) -> Atom:
+        if subject.half_size is not None:
+            raise predicate.locations[1].error(
+                f"{predicate.relation} takes an object first, and {predicate.entity_name!r} is a region."
+            )
+        atom = atom._replace(subject=subject.frame, target=target.frame)
+        if target.half_size is not None:
+            atom = atom._replace(half_size=target.half_size)
+        if predicate.relation.lower() == "in":
+            if target.half_size is None:
+                regions = (name for name, place in self.places.items() if place.half_size is not None)
+                raise predicate.locations[2].error(
+                    f"In takes a region second, and {target.entity!r} is an object. "
+                    + suggest(f"{target.entity}_contain_region", regions)
+                )
+            return atom._replace(test=int(Test.IN_REGION))
+        return atom._replace(
+            test=int(Test.ON_OBJECT if target.half_size is None else Test.ON_REGION),
+            needs_touch=target.entity is not None,
+            subject_boxes=self.boxes(subject.entity if target.entity not in (None, subject.entity) else None),
+            target_boxes=self.boxes(target.entity),
+        )
+
+    def joint_state(self, atom: Atom, predicate: Predicate, subject: _Place) -> Atom:
+        relation = predicate.relation.lower()
+        states = self.categories[subject.entity].joint_states if subject.entity else {}
+        if relation not in states:
+            raise predicate.locations[1].error(
+                f"{predicate.relation} does not apply to {predicate.entity_name!r}."
+            )
+        addresses = self.model.jnt_qposadr[subject.joints]
+        return atom._replace(
+            test=int(Test.ANY_JOINT if relation in ("open", "turnon") else Test.EVERY_JOINT),
+            joint_addresses=np.append(addresses, 0),
+            joint_present=np.arange(len(addresses) + 1) < len(addresses),
+            joint_interval=np.array(states[relation]),
+        )
+
+    def place(self, predicate: Predicate, argument: int) -> _Place:
+        name = predicate.arguments[argument]
+        if name in self.places:
+            return self.places[name]
+        if name in self.regions:
+            region = self.regions[name]
+            problem = f"{region.target!r} has no region {region.local_name!r} in this scene."
+        else:
+            problem = f"Unknown object or region {name!r}."
+        raise predicate.locations[1 + argument].error(f"{problem} {suggest(name, self.places)}")
+
+    def boxes(self, entity: str | None) -> Boxes:
+        body = self.model.body(root_body(entity)).id if entity else None
+        return boxes_of(self.model, self.frames, body)
+
+
+def check_predicate(predicate: Predicate) -> str:
+    """The predicate's name in lower case, if it is known and has the right number of arguments."""
+    relation = predicate.relation.lower()
+    arities = {name.lower(): arity for name, arity in PREDICATES.items()}
+    if relation not in arities:
+        raise predicate.locations[0].error(
+            f"Unknown predicate {predicate.relation!r}. {suggest(relation, PREDICATES)}"
+        )
+    if arities[relation] not in (None, len(predicate.arguments)):
+        raise predicate.locations[0].error(
+            f"{predicate.relation} takes {arities[relation]} argument(s), "
+            f"but has {len(predicate.arguments)}."
+        )
+    return relation

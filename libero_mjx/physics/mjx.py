@@ -1,0 +1,149 @@
+"""The `mjx` engine: MJX-Warp. The full `mjx.Data` exists only within one control step."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import warp
+from mujoco import mjx
+from mujoco.mjx.third_party.mujoco_warp import DeterminismType, OverflowType
+from mujoco.mjx.warp.types import GraphMode
+
+from libero_mjx.batching import TILE, on_cpu, select
+from libero_mjx.physics.buffers import Buffers, buffers_for
+from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, envs_first, envs_last
+from libero_mjx.scene import panda
+from libero_mjx.tables import pad_to
+
+# A solver that stops at its iteration limit is no fault, on the C engine either.
+_FAULTS = int(
+    OverflowType.NEFC
+    | OverflowType.NJMAX_NNZ
+    | OverflowType.BROADPHASE
+    | OverflowType.NARROWPHASE
+    | OverflowType.CCD
+    | OverflowType.BADQACC
+)
+
+
+def put_model(model: mujoco.MjModel, deterministic: bool = False, graph_mode: str = "warp") -> mjx.Model:
+    warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)  # no banner on stdout
+    mode = None if on_cpu() else GraphMode[graph_mode.upper()]
+    return mjx.put_model(model, impl="warp", graph_mode=mode).tree_replace(
+        {
+            # Overflows show as `fault`. Printing them would stall the GPU.
+            "opt._impl.warn_overflow": 0,
+            "opt._impl.deterministic": int(DeterminismType.ALL if deterministic else DeterminismType.NONE),
+        }
+    )
+
+
+class WarpScene:
+    def __init__(
+        self, model: mujoco.MjModel, max_contacts: int | None, deterministic: bool, graph_mode: str
+    ) -> None:
+        self._mj_model = model
+        self._max_contacts = max_contacts
+        # As NumPy arrays, which unlike MJX's own are not tied to the first device.
+        self._model = jax.device_get(put_model(model, deterministic, graph_mode))
+
+        # Where skipped and faulted envs wait: far apart, so that they take nothing of the pool.
+        self._parked_qpos = np.float32(model.qpos0)
+        self._parked_qpos[panda.ARM] = panda.HOME
+        for index, address in enumerate(model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]):
+            self._parked_qpos[address : address + 3] = 2 * index, 0, 10
+        self._parked_fixtures = np.float32([[2 * i, 0, 20, 1, 0, 0, 0] for i in range(model.nmocap)]).reshape(-1, 7)
+
+    def advance(
+        self, active: jax.Array, physics: Physics, memory: Any, control: Control
+    ) -> tuple[Physics, Any, jax.Array]:
+        nq, nv, count = self._mj_model.nq, self._mj_model.nv, len(active)
+        fixtures = select(active, physics.fixture_poses[:, : self._mj_model.nmocap], self._parked_fixtures[None])
+        blank = self._blank_data(buffers_for(self._mj_model, count, self._max_contacts))
+        data = jax.vmap(
+            lambda qpos, qvel, warm_start, fixtures: blank.replace(
+                qpos=qpos[:nq],
+                qvel=qvel[:nv],
+                qacc_warmstart=warm_start[:nv],
+                mocap_pos=fixtures[:, :3],
+                mocap_quat=fixtures[:, 3:],
+            )
+        )(physics.qpos, physics.qvel, physics.warm_start, fixtures)
+        lanes = TILE * math.ceil(count / TILE) if on_cpu() else count
+
+        def as_lanes(tree: Any) -> Any:
+            return envs_last(jax.tree.map(lambda x: pad_to(x, (lanes, *x.shape[1:])), tree))
+
+        def substep(_: jax.Array, carry: Any) -> Any:
+            data, memory = carry
+            memory, ctrl = control(memory, *as_lanes((data.qpos[:, panda.ROBOT], data.qvel[:, panda.ARM])))
+            # A world of NaNs could pass every collision filter, and fill the pool that all share.
+            is_live = active & (data._impl.overflow & int(OverflowType.BADQACC) == 0)
+            live = {"qpos": data.qpos, "qvel": data.qvel, "qacc_warmstart": data.qacc_warmstart, "ctrl": ctrl.T[:count]}
+            parked = dict.fromkeys(live, 0.0) | {"qpos": self._parked_qpos[None]}
+            data = data.replace(**select(is_live, live, parked))
+            return jax.vmap(mjx.step, (None, 0))(self._model, data), memory
+
+        data, memory = jax.lax.fori_loop(0, SUBSTEPS, substep, (data, as_lanes(memory)))
+        moved = physics._replace(
+            qpos=pad_to(data.qpos, physics.qpos.shape),
+            qvel=pad_to(data.qvel, physics.qvel.shape),
+            warm_start=pad_to(data.qacc_warmstart, physics.qvel.shape),
+            sleep=jnp.zeros_like(physics.sleep),
+        )
+        return moved, jax.tree.map(lambda x: x[:count], envs_first(memory)), data._impl.overflow & _FAULTS != 0
+
+    def _blank_data(self, buffers: Buffers) -> mjx.Data:
+        with jax.ensure_compile_time_eval():
+            data = jax.device_get(
+                mjx.make_data(
+                    self._mj_model,
+                    impl="warp",
+                    naconmax=buffers.contacts,
+                    naccdmax=buffers.mesh_pairs,
+                    njmax=buffers.rows_per_env,
+                )
+            )
+
+        def traced(array: np.ndarray) -> Any:
+            # The contact pool would otherwise be compiled in, as constants of hundreds of megabytes.
+            if array.size > 1 and (array == array.flat[0]).all():
+                return jnp.full(array.shape, array.flat[0])
+            return array
+
+        return jax.tree.map(traced, data)
+
+
+class MjxEngine:
+    def __init__(self, scenes: Sequence[WarpScene], scene_of_task: np.ndarray) -> None:
+        self._scenes = scenes
+        self._scene_of_task = scene_of_task
+
+    def advance(
+        self, scene: jax.Array, physics: Physics, memory: Any, control: Control
+    ) -> tuple[Physics, Any, jax.Array]:
+        if len(self._scenes) == 1:
+            return self._scenes[0].advance(scene == 0, physics, memory, control)
+        result = physics, memory, jnp.zeros(len(scene), bool)
+        for index in range(len(self._scenes)):
+            result = self._advance_scene(index, scene == index, result, control)
+        return result
+
+    def _advance_scene(self, index: int, is_member: jax.Array, batch: Any, control: Control) -> Any:
+        """Steps a scene's envs in groups of one size, so that one group does if tasks are mixed evenly."""
+        count = len(is_member)
+        envs_per_task = math.ceil(count / len(self._scene_of_task))
+        size = min(count, envs_per_task * int((self._scene_of_task == index).sum()))
+        (members,) = jnp.nonzero(is_member, size=size * math.ceil(count / size), fill_value=count)
+
+        def advance_group(group: jax.Array, batch: Any) -> Any:
+            rows = jax.lax.dynamic_slice_in_dim(members, group * size, size)
+            physics, memory, _ = jax.tree.map(lambda x: x.at[rows].get(mode="clip"), batch)
+            result = self._scenes[index].advance(rows < count, physics, memory, control)
+            return jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), batch, result)
+
+        return jax.lax.fori_loop(0, (is_member.sum() + size - 1) // size, advance_group, batch)

@@ -1,0 +1,117 @@
+"""World poses of chosen bodies, sites and geoms, straight from qpos, in JAX. Quaternions are wxyz."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from libero_mjx.batching import materialise
+
+_IDENTITY = np.float32([0, 0, 0, 1, 0, 0, 0])
+
+
+class Frame(NamedTuple):
+    """A pose as a product of exponentials: root ∘ joint₁ ∘ … ∘ jointₙ ∘ rest.
+
+    Fields may share leading axes. Padding with zeros adds joints that do nothing.
+    """
+
+    root_kind: Any  # 0 the world, 1 a free joint, 2 a fixture
+    root_index: Any  # into qpos, or into the fixture poses
+    joint_address: Any
+    joint_is_hinge: Any
+    joint_axis: Any  # these and the rest pose are in the root's frame, with all joints at zero
+    joint_anchor: Any
+    rest_pos: Any
+    rest_quat: Any
+
+
+class Frames:
+    """Makes the `Frame`s of one model."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._data = data = mujoco.MjData(model)
+        for address in model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]:
+            data.qpos[address : address + 7] = _IDENTITY
+        data.mocap_pos[:], data.mocap_quat[:] = _IDENTITY[:3], _IDENTITY[3:]
+        mujoco.mj_kinematics(model, data)
+
+    def on_body(self, body: int, pos: Any = _IDENTITY[:3], quat: Any = _IDENTITY[3:]) -> Frame:
+        model, data = self._model, self._data
+        rest_pos, rest_quat = np.zeros(3), np.zeros(4)
+        mujoco.mju_mulPose(
+            rest_pos, rest_quat, data.xpos[body], data.xquat[body], np.float64(pos), np.float64(quat)
+        )
+        root = model.body_rootid[body]
+        kind, index = (2, model.body_mocapid[root]) if model.body_mocapid[root] >= 0 else (0, 0)
+        joints: list[int] = []
+        while body:
+            joints[:0] = np.flatnonzero(model.jnt_bodyid == body).tolist()
+            body = model.body_parentid[body]
+        if joints and model.jnt_type[joints[0]] == mujoco.mjtJoint.mjJNT_FREE:
+            kind, index = 1, model.jnt_qposadr[joints.pop(0)]
+        return Frame(
+            kind,
+            index,
+            model.jnt_qposadr[joints],
+            model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE,
+            data.xaxis[joints],
+            data.xanchor[joints],
+            rest_pos,
+            rest_quat,
+        )
+
+    def body(self, name: str) -> Frame:
+        return self.on_body(self._model.body(name).id)
+
+    def site(self, name: str) -> Frame:
+        site = self._model.site(name)
+        return self.on_body(site.bodyid[0], site.pos, site.quat)
+
+
+def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The frame's position and quaternion. The quaternion has the sign that MuJoCo gives it."""
+
+    def move(pose: tuple[jax.Array, jax.Array], joint: Any) -> tuple[Any, None]:
+        address, is_hinge, axis, anchor = joint
+        angle, shift = jnp.where(is_hinge, qpos[address], 0), jnp.where(is_hinge, 0, qpos[address])
+        sin, cos = materialise((jnp.sin(angle / 2)[..., None], jnp.cos(angle / 2)[..., None]))
+        turn = jnp.concatenate([cos, sin * axis], axis=-1)
+        return _compose(anchor + shift[..., None] * axis, turn, pose[0] - anchor, pose[1]), None
+
+    joint_axis = jnp.ndim(frame.root_kind)
+    joints = (frame.joint_address, frame.joint_is_hinge, frame.joint_axis, frame.joint_anchor)
+    joints = jax.tree.map(lambda field: jnp.moveaxis(field, joint_axis, 0), joints)
+    pose = jnp.asarray(frame.rest_pos), jnp.asarray(frame.rest_quat)
+    if len(joints[0]):
+        pose, _ = jax.lax.scan(move, pose, joints, reverse=True)
+
+    roots = jnp.concatenate([_IDENTITY, qpos, fixture_poses.ravel()])
+    start = jnp.where(frame.root_kind == 2, len(qpos) + 7 * frame.root_index, frame.root_index)
+    root = roots[jnp.where(frame.root_kind == 0, 0, 7 + start)[..., None] + np.arange(7)]
+    quat = root[..., 3:]
+    quat = materialise(quat / jnp.sqrt(dot(quat, quat))[..., None])
+    return materialise(_compose(root[..., :3], quat, *pose))
+
+
+def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Over the last axis, with no matrix unit involved: a GPU's would round to TF32."""
+    first, *others = jnp.unstack(a * b, axis=-1)
+    return sum(others, first)
+
+
+def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
+    twice = materialise(2 * jnp.cross(quat[..., 1:], vector))
+    return vector + quat[..., :1] * twice + jnp.cross(quat[..., 1:], twice)
+
+
+def _compose(
+    outer_pos: jax.Array, outer: jax.Array, inner_pos: jax.Array, inner: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    w = outer[..., :1] * inner[..., :1] - dot(outer[..., 1:], inner[..., 1:])[..., None]
+    xyz = outer[..., :1] * inner[..., 1:] + inner[..., :1] * outer[..., 1:]
+    xyz += jnp.cross(outer[..., 1:], inner[..., 1:])
+    return outer_pos + rotate(outer, inner_pos), jnp.concatenate([w, xyz], axis=-1)

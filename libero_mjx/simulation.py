@@ -1,0 +1,165 @@
+"""Controller, engine, observations and goals, joined into pure functions of `State`."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from libero_mjx.batching import for_each_env, select
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.controller import Command, Controller
+from libero_mjx.control.osc import Target
+from libero_mjx.goals.check import check_goal
+from libero_mjx.goals.table import goal_table
+from libero_mjx.observation import observe, observed_in
+from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics
+from libero_mjx.scene import panda
+from libero_mjx.scene.compiler import TIMESTEP, compile_scene
+from libero_mjx.scene.layout import Layout, layout_of
+from libero_mjx.state import State
+from libero_mjx.tables import pad_to, row, stack_padded
+
+# Goes up whenever the same calls start to give other results.
+BEHAVIOUR_VERSION = 1
+_NO_LIMIT = np.iinfo(np.int32).max
+_LARGEST_SOUND_VALUE = 1e10  # as MuJoCo's own check
+
+
+class Scenes:
+    """The compiled scenes of some tasks. Tasks with equal layouts share one."""
+
+    def __init__(self, specs: Sequence[TaskSpec]) -> None:
+        self.specs = tuple(specs)
+        layouts = [layout_of(spec) for spec in specs]
+        by_layout: dict[Layout, mujoco.MjModel] = {}
+        for spec, layout in zip(specs, layouts, strict=True):
+            if layout not in by_layout:
+                by_layout[layout] = compile_scene(spec)
+        self.models = list(by_layout.values())
+        self.of_task = np.array([list(by_layout).index(layout) for layout in layouts], np.int32)
+        self.nq, self.nv, self.ntree, self.nfixture = np.max(
+            [(model.nq, model.nv, model.ntree, model.nmocap) for model in self.models], axis=0
+        ).tolist()
+
+    def model_of(self, task_id: int) -> mujoco.MjModel:
+        return self.models[self.of_task[task_id]]
+
+
+class Dynamics:
+    """Moves states on, and leaves what the caller reads of them as it was."""
+
+    def __init__(self, scenes: Scenes, engine: Engine) -> None:
+        self._scenes = scenes
+        self._engine = engine
+        self._controller = Controller(scenes.models[0])
+
+    def start(self, task_id: Any, time: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> State:
+        """One env as upstream's `set_init_state` leaves it, not yet observed."""
+        scenes = self._scenes
+        return State(
+            **dict.fromkeys(_READ_BY_CALLER),
+            fault=np.False_,
+            steps=np.int32(0),
+            init_id=np.int32(-1),
+            task_id=task_id,
+            time=time,
+            qpos=pad_to(qpos, (scenes.nq,)),
+            qvel=pad_to(qvel, (scenes.nv,)),
+            fixture_poses=pad_to(fixture_poses, (scenes.nfixture, 7)),
+            warm_start=np.zeros(scenes.nv, np.float32),
+            sleep=np.zeros(scenes.ntree, np.int32),
+            sleep_stamp=np.uint32(0),
+            target_rot=self._controller.home_rot,
+            gripper_command=np.float32(0),
+            just_reset=np.True_,
+        )
+
+    def advance(self, state: State, action: jax.Array) -> State:
+        """One control step of a batch."""
+        fault = state.fault | ~is_sound(state) | ~jnp.isfinite(action).all(axis=1)
+        # If the caller has moved something, what slept may now hang in the air.
+        sleep = select(state.sleep_stamp == _stamp(state), state.sleep, 0)
+        physics = Physics(state.qpos, state.qvel, state.warm_start, sleep, state.fixture_poses)
+        command = Command(
+            action=action,
+            is_new_action=jnp.ones_like(fault),
+            target=Target(jnp.zeros_like(action[:, :3]), state.target_rot),
+            gripper=state.gripper_command,
+            just_reset=state.just_reset,
+        )
+        scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
+        physics, command, failed = self._engine.advance(scene, physics, command, self._controller.substep)
+        moved = dataclasses.replace(
+            state,
+            **physics._asdict(),
+            time=state.time + SUBSTEPS * TIMESTEP,
+            target_rot=command.target.rot,
+            gripper_command=command.gripper,
+            just_reset=command.just_reset,
+        )
+        moved = dataclasses.replace(moved, sleep_stamp=_stamp(moved))
+        fault |= failed | ~is_sound(moved)
+        return dataclasses.replace(select(fault, state, moved), fault=fault, steps=state.steps + 1)
+
+
+class Judge:
+    """Fills in what the caller reads of a batch of states."""
+
+    def __init__(self, scenes: Scenes, max_steps: Sequence[int | None], mask_objects: bool) -> None:
+        tasks = [(spec, scenes.model_of(task_id)) for task_id, spec in enumerate(scenes.specs)]
+        self._goals = stack_padded([goal_table(*task) for task in tasks])
+        self._observed = stack_padded([observed_in(*task) for task in tasks])
+        self._max_steps = np.array([limit or _NO_LIMIT for limit in max_steps], np.int32)
+        self._mask_objects = mask_objects
+        self._read = for_each_env(self._read_one)
+
+    def __call__(self, state: State) -> State:
+        obs, (atoms, holds) = self._read(state.task_id, state.qpos, state.qvel, state.fixture_poses)
+        fault = state.fault | ~is_sound(state)
+        success = holds & ~fault
+        return dataclasses.replace(
+            state,
+            obs=obs,
+            goal=atoms & ~fault[:, None],
+            success=success,
+            reward=success.astype(jnp.float32),
+            terminated=success,
+            truncated=(state.steps >= row(self._max_steps, state.task_id)) & ~success,
+            fault=fault,
+        )
+
+    def _read_one(self, task_id: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> Any:
+        observed = row(self._observed, task_id)
+        obs = observe(observed, qpos, qvel)
+        if self._mask_objects:
+            obs["object_mask"] = observed.object_present
+        return obs, check_goal(row(self._goals, task_id), qpos, fixture_poses)
+
+
+_READ_BY_CALLER = ("obs", "goal", "success", "reward", "terminated", "truncated")
+
+
+def unobserved(state: State) -> State:
+    return dataclasses.replace(state, **dict.fromkeys(_READ_BY_CALLER))
+
+
+def is_sound(state: State) -> jax.Array:
+    count = len(state.qpos)
+    fields = (state.qpos, state.qvel, state.warm_start, state.fixture_poses, state.target_rot)
+    values = [field.reshape(count, np.prod(field.shape[1:], dtype=int)) for field in (*fields, state.gripper_command)]
+    return jnp.all(abs(jnp.hstack(values)) < _LARGEST_SOUND_VALUE, axis=1)
+
+
+def _stamp(state: State) -> jax.Array:
+    """A checksum of where everything but the robot is. Padding does not change it."""
+
+    def checksum(values: jax.Array) -> jax.Array:
+        bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
+        weights = 2 * np.arange(np.prod(values.shape[1:]), dtype=np.uint32) + 1
+        return jnp.sum(bits * weights.reshape(1, *values.shape[1:]), range(1, values.ndim), jnp.uint32)
+
+    return checksum(state.qpos[:, panda.ROBOT.stop :]) ^ checksum(state.fixture_poses)

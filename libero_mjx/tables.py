@@ -1,0 +1,33 @@
+"""Tasks differ in size. Padded to one shape, they become rows of a table that one program indexes."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Tree = TypeVar("Tree")
+
+
+def pad_to(array: Any, shape: Sequence[int]) -> Any:
+    """Pads with zeros at the end of each axis."""
+    widths = [(0, size - present) for size, present in zip(shape, np.shape(array), strict=True)]
+    if not any(after for _, after in widths):
+        return array
+    return (jnp if isinstance(array, jax.Array) else np).pad(array, widths)
+
+
+def stack_padded(trees: Sequence[Tree]) -> Tree:
+    """Stacks pytrees of NumPy arrays, padding each leaf with zeros, in 32-bit types."""
+
+    def stack(*leaves: Any) -> np.ndarray:
+        shape = np.max([np.shape(leaf) for leaf in leaves], axis=0)
+        stacked = np.stack([pad_to(leaf, shape) for leaf in leaves])
+        return stacked.astype({"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[stacked.dtype.kind])
+
+    return jax.tree.map(stack, *trees)
+
+
+def row(table: Tree, index: Any) -> Tree:
+    return jax.tree.map(lambda column: jnp.asarray(column)[index], table)

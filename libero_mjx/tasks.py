@@ -1,0 +1,159 @@
+"""What `Env` and `Suite` share: some tasks, stepped by one program."""
+
+import dataclasses
+import operator
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from libero_mjx.bank import settled_starts
+from libero_mjx.batching import over_envs
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.compile_cache import enable_compilation_cache
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError, OutOfRangeError
+from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.protocols import get_protocol
+from libero_mjx.scene.fixtures import FixturePoses, fixture_array
+from libero_mjx.simulation import Dynamics, Judge, Scenes, unobserved
+from libero_mjx.starts.stored import load_starts, task_folder
+from libero_mjx.state import State
+from libero_mjx.tables import row, stack_padded
+
+
+class Tasks:
+    def __init__(
+        self,
+        specs: Sequence[TaskSpec],
+        protocol: str,
+        bundle_root: str | Path | None,
+        settings: EngineSettings,
+        mask_objects: bool,
+    ) -> None:
+        enable_compilation_cache()
+        self.protocol = get_protocol(protocol)
+        self.engine = settings.chosen
+        self.scenes = scenes = Scenes(specs)
+        self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in specs)
+        judge = Judge(scenes, self.max_steps, mask_objects)
+        self._dynamics = dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
+
+        # A task file of the user's own needs no bundle until a stored start is asked for.
+        starts = {
+            task_id: load_starts(
+                spec, scenes.model_of(task_id), task_folder(spec, bundle_root), self.protocol.corrects_starts
+            )
+            for task_id, spec in enumerate(specs)
+            if spec.suite_name or bundle_root is not None
+        }
+        self.init_ids = tuple(
+            tuple(starts[task_id].init_ids.tolist()) if task_id in starts else ()
+            for task_id in range(len(specs))
+        )
+        banks = settled_starts(scenes, starts, self.protocol, settings)
+        self._bank = stack_padded(banks) if len(banks) == len(specs) else None
+        self._start_counts = np.array([len(ids) for ids in self.init_ids], np.int32)
+
+        # Jitted, so that calls outside `jit` compile once too.
+        self._observe = jax.jit(over_envs(judge))
+        self._step = jax.jit(over_envs(lambda state, action: judge(dynamics.advance(state, action))))
+        self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
+        self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
+
+    def reset(self, key: chex.PRNGKey, task_id: Any) -> State:
+        return self._draw(key, self._checked_task_id(task_id))
+
+    def reset_to(self, init_id: Any, task_id: Any) -> State:
+        task_id, init_id = self._checked_task_id(task_id), _scalar_index("init_id", init_id)
+        if isinstance(init_id, int):
+            self._stored()
+            if isinstance(task_id, int):
+                self.check_init_id(init_id, task_id)
+        return self._look_up(init_id, task_id)
+
+    def reset_from(self, flat_state: Any, fixture_poses: FixturePoses, task_id: int) -> State:
+        task_id = self._checked_task_id(operator.index(task_id))
+        spec, model = self.scenes.specs[task_id], self.scenes.model_of(task_id)
+        flat = jnp.asarray(flat_state, jnp.float32)
+        if flat.shape != (1 + model.nq + model.nv,):
+            raise InvalidValueError(
+                f"A flat state of {spec.name} is [time, {model.nq} qpos, {model.nv} qvel], so it "
+                f"must have shape ({1 + model.nq + model.nv},), not {flat.shape}."
+            )
+        qpos, qvel = jnp.split(flat[1:], [model.nq])
+        poses = fixture_array(spec, fixture_poses)
+        return self._observe(self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses))
+
+    def step(self, state: State, action: Any) -> State:
+        action = jnp.asarray(action, jnp.float32)
+        if action.shape != (ACTION_SIZE,):
+            raise InvalidValueError(
+                f"An action must have shape ({ACTION_SIZE},), not {action.shape}. "
+                "`step` takes one env; use jax.vmap(env.step) for a batch."
+            )
+        if state.qpos.shape != (self.scenes.nq,):
+            raise InvalidValueError(
+                f"The state's qpos has shape {state.qpos.shape}, not ({self.scenes.nq},). "
+                "It is a batch, which needs jax.vmap(env.step), or it is of another task."
+            )
+        return self._step(unobserved(state), action)
+
+    def flatten(self, state: State, task_id: int) -> jax.Array:
+        model = self.scenes.model_of(self._checked_task_id(operator.index(task_id)))
+        parts = [state.time[..., None], state.qpos[..., : model.nq], state.qvel[..., : model.nv]]
+        return jnp.concatenate(parts, axis=-1)
+
+    def check_init_id(self, init_id: int, task_id: int) -> None:
+        ids = self.init_ids[task_id]
+        if init_id not in ids:
+            is_range = len(ids) == max(ids) - min(ids) + 1
+            valid = f"{min(ids)} to {max(ids)}" if is_range else ", ".join(map(str, ids[:50]))
+            raise OutOfRangeError(
+                f"There is no start {init_id} of {self.scenes.specs[task_id].name}. "
+                f"Its init ids are {valid}."
+            )
+
+    def _draw(self, key: chex.PRNGKey, task_id: Any) -> State:
+        return self._gather(task_id, jax.random.randint(key, (), 0, row(self._start_counts, task_id)), True)
+
+    def _look_up(self, init_id: Any, task_id: Any) -> State:
+        ids = row(self._stored().init_id, task_id)
+        matches = (ids == init_id) & (np.arange(len(ids)) < row(self._start_counts, task_id))
+        return self._gather(task_id, jnp.argmax(matches), matches.any())
+
+    def _gather(self, task_id: Any, position: Any, exists: Any) -> State:
+        state = row(self._stored(), (task_id, position))
+        exists &= state.task_id == task_id
+        return self._observe(dataclasses.replace(state, fault=state.fault | ~exists))
+
+    def _stored(self) -> State:
+        if self._bank is None:
+            name = self.scenes.specs[self.init_ids.index(())].name
+            raise MissingFileError(
+                f"{name} has no stored starts. Give bundle_root=, a folder that holds "
+                f"custom/{name}/state-bundle, or start it with reset_from."
+            )
+        return self._bank
+
+    def _checked_task_id(self, task_id: Any) -> Any:
+        task_id, count = _scalar_index("task_id", task_id), len(self.scenes.specs)
+        if isinstance(task_id, int) and task_id not in range(count):
+            raise OutOfRangeError(f"Task ids run from 0 to {count - 1}, not {task_id}.")
+        return task_id
+
+
+def _scalar_index(name: str, value: Any) -> Any:
+    """A Python int, unless the value is being traced."""
+    is_traced = isinstance(value, jax.core.Tracer)
+    array = value if is_traced else np.asarray(value)
+    if array.shape != () or not (array.dtype.kind in "iu" or type(value) is int):
+        raise InvalidTypeError(
+            f"{name} must be one integer, not {array.dtype} of shape {array.shape}. "
+            "Use jax.vmap for a batch."
+        )
+    return value if is_traced else int(value)
