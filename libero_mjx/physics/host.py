@@ -30,6 +30,8 @@ class HostScene:
         self.sleep = sleep
         model.body_mocapid[:] = -1
         model.body_weldid[np.isin(model.body_weldid, self.fixture_bodies)] = 0
+        # A simulation that blows up must show as a fault, not come back as a fresh one.
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         model.opt.sleep_tolerance = SLEEP_TOLERANCE
 
 

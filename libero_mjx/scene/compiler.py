@@ -57,6 +57,7 @@ def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
     if layout.arena.workspace_name == "floor":
         contacts.pin_hand_on_floor(scene)
     contacts.soften_boxes(scene)
+    contacts.filter_pairs(scene)
     return scene
 
 
@@ -80,13 +81,8 @@ def _set_options(scene: mujoco.MjSpec) -> None:
     option.impratio = 20
     option.density = 1.2
     option.viscosity = 2e-5
-    option.disableflags = (
-        # MuJoCo 2.3.7 had neither of these two colliders on.
-        mujoco.mjtDisableBit.mjDSBL_MULTICCD
-        | mujoco.mjtDisableBit.mjDSBL_NATIVECCD
-        # A blown-up simulation must show as a fault, not come back as a fresh one.
-        | mujoco.mjtDisableBit.mjDSBL_AUTORESET
-    )
+    # MuJoCo 2.3.7 had neither of these colliders on.
+    option.disableflags = mujoco.mjtDisableBit.mjDSBL_MULTICCD | mujoco.mjtDisableBit.mjDSBL_NATIVECCD
     scene.visual.map.znear = 0.001
 
 
@@ -121,5 +117,7 @@ def _add_regions(scene: mujoco.MjSpec, arena: Arena, spec: TaskSpec) -> None:
 def _add_entity(scene: mujoco.MjSpec, name: str, part: mujoco.MjSpec) -> mujoco.MjsBody:
     body = part.body("object")
     body.name = "main"
+    for index, inner in enumerate(body.find_all("body")):
+        inner.name = inner.name or f"part{index}"
     body.add_site(name="default_site", size=(0.002,) * 3, rgba=(1, 0, 0, 0))
     return scene.worldbody.add_frame().attach_body(body, f"{name}_", "")

@@ -1,5 +1,6 @@
 """Makes contacts on today's MuJoCo behave as they do on upstream's MuJoCo 2.3.7."""
 
+import itertools
 import math
 
 import mujoco
@@ -13,6 +14,14 @@ _HAND_GEOMS = (
     "gripper0_finger2_collision",
     "gripper0_finger1_pad_collision",
     "gripper0_finger2_pad_collision",
+)
+
+# Close enough to need a mesh test at every substep, yet apart over the whole range of the joints.
+NEVER_TOUCH = (
+    ("robot0_link0", "robot0_link1"),
+    ("robot0_link2", "robot0_link4"),
+    ("robot0_link3", "robot0_link5"),
+    ("robot0_link6", "gripper0_right_gripper"),
 )
 
 
@@ -45,3 +54,23 @@ def pin_hand_on_floor(scene: mujoco.MjSpec) -> None:
             solref=(floor.solref + geom.solref) / 2,
             solimp=(floor.solimp + geom.solimp) / 2,
         )
+
+
+def filter_pairs(scene: mujoco.MjSpec) -> None:
+    """Spells out which bodies never collide.
+
+    MuJoCo skips a body and its parent unless the parent is fixed to the world. Upstream's fixtures
+    are, so a drawer stops at the back of its cabinet. Ours are mocap bodies, which do not count
+    as fixed, so the built-in filter would let the drawer pass through.
+    """
+    scene.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
+    # For each body, the jointed bodies from the world down to it.
+    joints_above: dict[str, tuple[str, ...]] = {"world": ()}
+    for body in scene.bodies[1:]:
+        joints_above[body.name] = joints_above[body.parent.name] + (body.name,) * bool(body.joints)
+    solid = [body.name for body in scene.bodies if any(g.contype or g.conaffinity for g in body.geoms)]
+    for parent, child in itertools.permutations(solid, 2):
+        if joints_above[parent] and joints_above[parent] == joints_above[child][:-1]:
+            scene.add_exclude(bodyname1=parent, bodyname2=child)
+    for first, second in NEVER_TOUCH:
+        scene.add_exclude(bodyname1=first, bodyname2=second)

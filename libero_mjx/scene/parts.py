@@ -77,6 +77,8 @@ def load_parts(files: list[str], visuals: bool) -> list[Part]:
 
 
 def _is_kept(element: ET.Element, visuals: bool) -> bool:
+    if element.tag == "region":  # not MJCF; the fridge's file has one beside its object
+        return False
     if visuals:
         return True
     if element.tag == "geom":

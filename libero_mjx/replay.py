@@ -1,0 +1,145 @@
+"""Plays recorded episodes open loop, and says whether they still succeed and how far they drift."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from libero_mjx import catalog
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
+from libero_mjx.scene import panda
+from libero_mjx.starts.bundle import read_npz
+from libero_mjx.state import State
+from libero_mjx.suite import Suite
+
+
+@dataclasses.dataclass(frozen=True)
+class Episode:
+    path: Path
+    spec: TaskSpec
+    init_state: np.ndarray
+    fixture_poses: dict[str, tuple[np.ndarray, np.ndarray]]
+    actions: np.ndarray
+    states: np.ndarray | None  # after each action
+    succeeded: bool | None  # if the recording says
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    file: str
+    task: str
+    steps: int
+    recorded_success: bool | None
+    success: bool
+    success_step: int | None  # counted from 1
+    fault: bool
+    arm_drift: float | None  # radians: the largest error of any joint at any step
+    object_drift: float | None  # metres: the largest error of any object at the end
+
+
+def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Episode]:
+    """Reads .npz files, and folders of them. Without `task`, the file's or folder's name gives it."""
+    files = []
+    for path in paths:
+        found = sorted(path.rglob("*.npz")) if path.is_dir() else [path]
+        if not found:
+            raise MissingFileError(f"There is no .npz episode in {path}.")
+        files += found
+    contents = [read_npz(file) for file in files]
+    specs = catalog.resolve_tasks([task or _task_named_by(file) for file in files])
+    return list(map(_episode, files, specs, contents))
+
+
+def _task_named_by(file: Path) -> str:
+    for name in (file.stem, file.resolve().parent.name):
+        if name in catalog.get_task_names():
+            return name
+    raise InvalidValueError(f"Neither {file} nor its folder is named after a task. Name the task.")
+
+
+def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episode:
+    def numbers(key: str, *shape: int | None) -> np.ndarray:
+        if key not in arrays:
+            raise InvalidValueError(f"{path} lacks the key {key!r}.")
+        array = arrays[key]
+        fits = array.ndim == len(shape) and all(
+            size > 0 if wanted is None else size == wanted
+            for size, wanted in zip(array.shape, shape, strict=True)
+        )
+        if array.dtype.kind not in "biuf" or not fits:
+            wanted = " x ".join("N" if size is None else str(size) for size in shape)
+            raise InvalidValueError(
+                f"{path}: {key!r} must be {wanted} numbers, not {array.dtype} of shape {array.shape}."
+            )
+        return array
+
+    init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
+    poses = {}
+    if names := [str(name) for name in np.ravel(arrays.get("fixture_names", []))]:
+        pairs = zip(numbers("fixture_pos", len(names), 3), numbers("fixture_quat", len(names), 4), strict=True)
+        poses = dict(zip(names, pairs, strict=True))
+    states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
+    succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
+    return Episode(path, spec, init_state, poses, actions, states, succeeded)
+
+
+def tasks_of(episodes: Sequence[Episode]) -> list[TaskSpec]:
+    return list(dict.fromkeys(episode.spec for episode in episodes))
+
+
+def first_state(suite: Suite, episode: Episode) -> State:
+    try:
+        task_id = suite.specs.index(episode.spec)
+        return suite.reset_from(episode.init_state, episode.fixture_poses, task_id=task_id)
+    except LiberoError as error:
+        raise InvalidValueError(f"{episode.path}: {error}") from None
+
+
+def replay(suite: Suite, episodes: Sequence[Episode], repeats: int = 5) -> list[Replay]:
+    """All episodes in one batch. One that has not succeeded repeats its last action `repeats` times."""
+    firsts = jax.device_get([first_state(suite, episode) for episode in episodes])
+    state = jax.tree.map(lambda *rows: np.stack(rows), *firsts)
+    step = jax.jit(jax.vmap(suite.step))
+    lengths = np.array([len(episode.actions) for episode in episodes])
+    success_step = np.zeros(len(episodes), int)
+    fault = np.zeros(len(episodes), bool)
+    qpos, object_pos = [], []
+    for t in range(lengths.max() + repeats):
+        is_over = t >= np.where(success_step > 0, lengths, lengths + repeats)
+        if is_over.all():
+            break
+        actions = np.float32([e.actions[min(t, len(e.actions) - 1)] for e in episodes])
+        # The engine skips an env that is marked as faulted.
+        state = jax.device_get(step(dataclasses.replace(state, fault=state.fault | is_over), actions))
+        fault |= state.fault & ~is_over
+        success_step[state.success & (success_step == 0)] = t + 1
+        qpos.append(state.qpos)
+        object_pos.append(state.obs["object_pos"])
+
+    results = []
+    for index, episode in enumerate(episodes):
+        arm_drift = object_drift = None
+        if episode.states is not None:
+            ours = np.array([rows[index, panda.ARM] for rows in qpos[: lengths[index]]])
+            arm_drift = float(abs(ours - episode.states[:, 1:][:, panda.ARM]).max())
+            last = first_state(suite, dataclasses.replace(episode, init_state=episode.states[-1]))
+            offsets = object_pos[lengths[index] - 1][index] - np.asarray(last.obs["object_pos"])
+            object_drift = float(np.linalg.norm(offsets, axis=1).max(initial=0))
+        results.append(
+            Replay(
+                file=str(episode.path),
+                task=episode.spec.name,
+                steps=int(lengths[index]),
+                recorded_success=episode.succeeded,
+                success=bool(success_step[index]),
+                success_step=int(success_step[index]) or None,
+                fault=bool(fault[index]),
+                arm_drift=arm_drift,
+                object_drift=object_drift,
+            )
+        )
+    return results
