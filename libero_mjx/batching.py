@@ -11,8 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
-import os; E=os.environ.get
-TILE = int(E('T',32))  # envs that a kernel with envs on its last axis handles at once
+TILE = 32  # envs that a kernel with envs on its last axis handles at once
 
 
 def on_cpu() -> bool:
@@ -50,15 +49,31 @@ def for_each_env(function: Callable[..., Any]) -> Callable[..., Any]:
     """`vmap`, with results that do not depend on the batch."""
     if not on_cpu():
         return jax.vmap(function)
-    kernel = _one_kernel(function, E('J'))
+    kernel = _sealed(function)
     return lambda *args: jax.lax.map(lambda row: kernel(*row), args)
+
+
+def check_where(needed: jax.Array, test: Callable[..., jax.Array], *args: jax.Array) -> jax.Array:
+    """`needed & vmap(test)(*args)`. A CPU runs the test only on the rows that need it."""
+    if not on_cpu():
+        return needed & jax.vmap(test)(*args)
+    kernel = _sealed(test)
+
+    def test_next(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        index, passed = carry
+        return following[index + 1], passed.at[index].set(kernel(*(arg[index] for arg in args)))
+
+    count = len(needed)
+    following = jax.lax.cummin(jnp.append(jnp.where(needed, jnp.arange(count), count), count), reverse=True)
+    return jax.lax.while_loop(lambda carry: carry[0] < count, test_next, (following[0], needed))[1]
 
 
 def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function with envs on the last axis. On a CPU, their count is a multiple of `TILE`."""
     if not on_cpu():
         return function
-    kernel = _one_kernel(function, E('C'))
+    # As one kernel, which spares XLA from sharing out some 60 tiny ones among threads.
+    kernel = _sealed(function, xla_cpu_small_call="true")
 
     def tiled(*args: Any) -> Any:
         tiles = jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, TILE), -2, 0), args)
@@ -91,14 +106,17 @@ def _identity(value: Any) -> Any:
     return value
 
 
-def _one_kernel(function, small) -> Callable[..., Any]:
+def _sealed(function: Callable[..., Any], **hints: str) -> Callable[..., Any]:
+    """A call that XLA compiles on its own, whatever surrounds it."""
+    hints["inlineable"] = "false"
+
     @jax.jit
     def body(*args: Any) -> Any:
-        with set_xla_metadata(inlineable=None, xla_cpu_small_call=None):
+        with set_xla_metadata(**dict.fromkeys(hints)):  # they are for the call, not what is inside
             return function(*args)
 
-    def kernel(*args: Any) -> Any:
-        with set_xla_metadata(inlineable="false", xla_cpu_small_call=small):
+    def call(*args: Any) -> Any:
+        with set_xla_metadata(**hints):
             return body(*args)
 
-    return kernel
+    return call

@@ -13,7 +13,7 @@ from libero_mjx.batching import for_each_env, select
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Command, Controller
 from libero_mjx.control.osc import Target
-from libero_mjx.goals.check import check_goal
+from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
 from libero_mjx.observation import observe, observed_in
 from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics
@@ -111,19 +111,19 @@ class Judge:
 
     def __init__(self, scenes: Scenes, max_steps: Sequence[int | None], mask_objects: bool) -> None:
         tasks = [(spec, scenes.model_of(task_id)) for task_id, spec in enumerate(scenes.specs)]
-        self._goals = stack_padded([goal_table(*task) for task in tasks])
+        self._goals = Goals([goal_table(*task) for task in tasks])
         self._observed = stack_padded([observed_in(*task) for task in tasks])
         self._max_steps = np.array([limit or _NO_LIMIT for limit in max_steps], np.int32)
         self._mask_objects = mask_objects
-        self._read = for_each_env(self._read_one)
+        self._observe = for_each_env(self._observe_env)
 
     def __call__(self, state: State) -> State:
-        obs, (atoms, holds) = self._read(state.task_id, state.qpos, state.qvel, state.fixture_poses)
+        atoms, holds = self._goals(state.task_id, state.qpos, state.fixture_poses)
         fault = state.fault | ~is_sound(state)
         success = holds & ~fault
         return dataclasses.replace(
             state,
-            obs=obs,
+            obs=self._observe(state.task_id, state.qpos, state.qvel),
             goal=atoms & ~fault[:, None],
             success=success,
             reward=success.astype(jnp.float32),
@@ -132,12 +132,12 @@ class Judge:
             fault=fault,
         )
 
-    def _read_one(self, task_id: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> Any:
+    def _observe_env(self, task_id: jax.Array, qpos: jax.Array, qvel: jax.Array) -> dict[str, jax.Array]:
         observed = row(self._observed, task_id)
         obs = observe(observed, qpos, qvel)
         if self._mask_objects:
             obs["object_mask"] = observed.object_present
-        return obs, check_goal(row(self._goals, task_id), qpos, fixture_poses)
+        return obs
 
 
 _READ_BY_CALLER = ("obs", "goal", "success", "reward", "terminated", "truncated")

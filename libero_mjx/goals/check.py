@@ -1,6 +1,6 @@
 """Checks a goal table. The predicates keep upstream's oddities, since published scores hold them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx.batching import check_where, for_each_env, over_envs
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.goals.table import Atom, GoalTable, Test, goal_table
 from libero_mjx.goals.touch import touching
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.scene.frames import dot, locate, rotate
-from libero_mjx.tables import row
+from libero_mjx.tables import row, stack_padded
 
-_XY = np.array([True, True, False])
 _EXTRA_DEPTH = np.float32([0, 0, 0.01])
 
 
@@ -32,58 +32,79 @@ def compile_goal(task: catalog.Task) -> Callable[..., GoalResult]:
     """
     spec = catalog.resolve_task(task)
     model = compile_scene(spec)
-    table = goal_table(spec, model)
+    check = over_envs(Goals([goal_table(spec, model)]))
 
     @jax.jit
     def goal(qpos: jax.Array, fixture_poses: FixturePoses = None) -> GoalResult:
         qpos = jnp.asarray(qpos, jnp.float32)
         if qpos.shape != (model.nq,):
             raise InvalidValueError(f"qpos must have shape ({model.nq},), not {qpos.shape}.")
-        return check_goal(table, qpos, fixture_array(spec, fixture_poses))
+        return check(np.int32(0), qpos, fixture_array(spec, fixture_poses))
 
     return goal
 
 
-def check_goal(table: GoalTable, qpos: jax.Array, fixture_poses: jax.Array) -> GoalResult:
-    atoms = jax.lax.map(lambda atom: _holds(atom, qpos, fixture_poses), table.atoms)
+class Goals:
+    """The goals of some tasks, checked for a batch of envs by one program."""
 
-    def settle_gate(index: jax.Array, gates: jax.Array) -> jax.Array:
-        gate = row(table.gates, index)
-        total = jnp.sum(gate.atom_weights * atoms) + jnp.sum(gate.gate_weights * gates)
-        return jnp.where(np.arange(len(gates)) == index, total >= gate.level, gates)
+    def __init__(self, tables: Sequence[GoalTable]) -> None:
+        self._table = stack_padded(tables)
+        self._placed = for_each_env(self._placed_in_env)
 
-    count = len(table.gates.level)
-    gates = jax.lax.fori_loop(0, count, settle_gate, jnp.broadcast_to(atoms[0], count))
-    is_sound = jnp.isfinite(qpos).all() & jnp.isfinite(fixture_poses).all()
-    return GoalResult(atoms, gates[table.root] & is_sound)
+    def __call__(self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> GoalResult:
+        table = self._table
+        atoms = self._placed(task_id, qpos, fixture_poses)
+        if table.atoms.needs_touch.any():
+            # The costly part of On, left until the rest of it holds.
+            needed = atoms & row(table.atoms.needs_touch, task_id)
+            env, atom = np.indices(needed.shape, np.int32).reshape(2, -1)
+            pairs = task_id[env], jnp.asarray(atom), qpos[env], fixture_poses[env]
+            touch = check_where(needed.ravel(), self._touching, *pairs)
+            atoms = jnp.where(needed, touch.reshape(needed.shape), atoms)
+
+        def settle(index: jax.Array, gates: jax.Array) -> jax.Array:
+            gate = row(table.gates, (task_id, index))
+            total = (gate.atom_weights * atoms).sum(1) + (gate.gate_weights * gates).sum(1)
+            return gates.at[:, index].set(total >= gate.level)
+
+        count = table.gates.level.shape[1]
+        gates = jax.lax.fori_loop(0, count, settle, jnp.repeat(atoms[:, :1], count, axis=1))
+        holds = gates[np.arange(len(gates)), row(table.root, task_id)]
+        is_finite = jnp.isfinite(qpos).all(1) & jnp.isfinite(fixture_poses).all((1, 2))
+        return GoalResult(atoms, holds & is_finite)
+
+    def _placed_in_env(self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
+        atoms = row(self._table.atoms._replace(subject_boxes=None, target_boxes=None), task_id)
+        return _holds_apart_from_touch(atoms, qpos, fixture_poses)
+
+    def _touching(self, task_id: jax.Array, atom: jax.Array, *where: jax.Array) -> jax.Array:
+        atoms = self._table.atoms
+        return touching(*row((atoms.subject_boxes, atoms.target_boxes), (task_id, atom)), *where)
 
 
-def _holds(atom: Atom, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
-    position, _ = locate(atom.subject, qpos, fixture_poses)
-    target, target_quat = locate(atom.target, qpos, fixture_poses)
+def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
+    position, _ = locate(atoms.subject, qpos, fixture_poses)
+    target, target_quat = locate(atoms.target, qpos, fixture_poses)
     offset = position - target
 
     # Upstream turns the offset by the region's rotation, where the inverse would be right.
     turned = rotate(target_quat, offset)
-    height = turned[2] - atom.half_size[2]
+    height = turned[:, 2] - atoms.half_size[:, 2]
+    is_over = (abs(turned) < atoms.half_size)[:, :2].all(1)
     # Its box for In is aligned with the world's axes, and 1 cm deeper at the bottom.
-    extent = abs(rotate(target_quat, atom.half_size))
-    joints = qpos[atom.joint_addresses]
-    inside = (atom.joint_interval[0] < joints) & (joints < atom.joint_interval[1])
+    extent = abs(rotate(target_quat, atoms.half_size))
+    joints = qpos[atoms.joint_addresses]
+    inside = (atoms.joint_interval[:, :1] < joints) & (joints < atoms.joint_interval[:, 1:])
 
     outcomes = {
-        Test.ALWAYS: True,
-        Test.NEVER: False,
-        Test.ON_OBJECT: (offset[2] >= 0) & (dot(offset[:2], offset[:2]) < 0.03**2),
-        Test.ON_REGION: (height > -0.005) & (height < 0.1) & jnp.all(abs(turned) < atom.half_size, where=_XY),
-        Test.IN_REGION: jnp.all((offset > -extent - _EXTRA_DEPTH) & (offset < extent)),
-        Test.UP: position[2] >= 1.0,
-        Test.ANY_JOINT: jnp.any(inside, where=atom.joint_present),
-        Test.EVERY_JOINT: jnp.all(inside, where=atom.joint_present),
+        Test.ON_OBJECT: (offset[:, 2] >= 0) & (dot(offset[:, :2], offset[:, :2]) < 0.03**2),
+        Test.ON_REGION: (height > -0.005) & (height < 0.1) & is_over,
+        Test.IN_REGION: ((offset > -extent - _EXTRA_DEPTH) & (offset < extent)).all(1),
+        Test.UP: position[:, 2] >= 1.0,
+        Test.ANY_JOINT: inside.any(1, where=atoms.joint_present),
+        Test.EVERY_JOINT: inside.all(1, where=atoms.joint_present),
     }
-    holds = jnp.array([outcomes[test] for test in Test])[atom.test]
-    return jax.lax.cond(
-        holds & atom.needs_touch,
-        lambda: touching(atom.subject_boxes, atom.target_boxes, qpos, fixture_poses),
-        lambda: holds,
-    )
+    holds = atoms.test == Test.ALWAYS
+    for test, outcome in outcomes.items():
+        holds |= (atoms.test == test) & outcome
+    return holds
