@@ -55,7 +55,9 @@ def _unsettled(dynamics: Dynamics, task_id: int, starts: Starts) -> State:
     return dataclasses.replace(bank, init_id=starts.init_ids.astype(np.int32))
 
 
-def _settle(advance: Callable[[State, np.ndarray], State], bank: State, protocol: Protocol) -> State:
+def _settle(
+    advance: Callable[[State, np.ndarray], State], bank: State, protocol: Protocol
+) -> State:
     count = len(bank.qpos)
     action = np.tile(np.float32(protocol.settle_action), (_SETTLED_AT_ONCE, 1))
     parts = []
@@ -102,7 +104,9 @@ def _save(path: Path, bank: State, model: mujoco.MjModel) -> None:
     try:
         write_atomically(path, archive.getvalue())
     except OSError as error:
-        warnings.warn(f"Cannot cache settled starts in {path.parent}: {error.strerror}.", stacklevel=1)
+        warnings.warn(
+            f"Cannot cache settled starts in {path.parent}: {error.strerror}.", stacklevel=1
+        )
 
 
 def _load(path: Path, like: State) -> State | None:

@@ -64,7 +64,9 @@ def check_where(needed: jax.Array, test: Callable[..., jax.Array], *args: jax.Ar
         return following[index + 1], passed.at[index].set(kernel(*(arg[index] for arg in args)))
 
     count = len(needed)
-    following = jax.lax.cummin(jnp.append(jnp.where(needed, jnp.arange(count), count), count), reverse=True)
+    following = jax.lax.cummin(
+        jnp.append(jnp.where(needed, jnp.arange(count), count), count), reverse=True
+    )
     return jax.lax.while_loop(lambda carry: carry[0] < count, test_next, (following[0], needed))[1]
 
 
@@ -76,7 +78,9 @@ def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
     kernel = _sealed(function, xla_cpu_small_call="true")
 
     def tiled(*args: Any) -> Any:
-        tiles = jax.tree.map(lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, TILE), -2, 0), args)
+        tiles = jax.tree.map(
+            lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, TILE), -2, 0), args
+        )
         result = jax.lax.map(lambda tile: kernel(*tile), tiles)
         return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), result)
 

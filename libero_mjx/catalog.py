@@ -38,7 +38,9 @@ def get_task_names() -> tuple[str, ...]:
 def get_suite_task_names(suite_name: str, task_order_index: int = 0) -> tuple[str, ...]:
     """The tasks of a suite, in one of upstream's 21 orders."""
     if suite_name == "libero_100":
-        return get_suite_task_names("libero_90") + get_suite_task_names("libero_10", task_order_index)
+        return get_suite_task_names("libero_90") + get_suite_task_names(
+            "libero_10", task_order_index
+        )
     if suite_name not in _SUITES:
         raise unknown("suite", suite_name, get_suite_names())
     names = _SUITES[suite_name]

@@ -37,7 +37,9 @@ def make(
             `graph_mode`. See docs/engines.md.
     """
     settings = EngineSettings(engine, **engine_settings)
-    return Env(Tasks([catalog.resolve_task(task)], protocol, bundle_root, settings, mask_objects=False))
+    return Env(
+        Tasks([catalog.resolve_task(task)], protocol, bundle_root, settings, mask_objects=False)
+    )
 
 
 class Env:

@@ -80,7 +80,11 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episo
     init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
     poses = {}
     if names := [str(name) for name in np.ravel(arrays.get("fixture_names", []))]:
-        pairs = zip(numbers("fixture_pos", len(names), 3), numbers("fixture_quat", len(names), 4), strict=True)
+        pairs = zip(
+            numbers("fixture_pos", len(names), 3),
+            numbers("fixture_quat", len(names), 4),
+            strict=True,
+        )
         poses = dict(zip(names, pairs, strict=True))
     states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
     succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
@@ -114,7 +118,9 @@ def replay(suite: Suite, episodes: Sequence[Episode], repeats: int = 5) -> list[
             break
         actions = np.float32([e.actions[min(t, len(e.actions) - 1)] for e in episodes])
         # The engine skips an env that is marked as faulted.
-        state = jax.device_get(step(dataclasses.replace(state, fault=state.fault | is_over), actions))
+        state = jax.device_get(
+            step(dataclasses.replace(state, fault=state.fault | is_over), actions)
+        )
         fault |= state.fault & ~is_over
         success_step[state.success & (success_step == 0)] = t + 1
         qpos.append(state.qpos)

@@ -92,7 +92,9 @@ class Dynamics:
             just_reset=state.just_reset,
         )
         scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
-        physics, command, failed = self._engine.advance(scene, physics, command, self._controller.substep)
+        physics, command, failed = self._engine.advance(
+            scene, physics, command, self._controller.substep
+        )
         moved = dataclasses.replace(
             state,
             **physics._asdict(),
@@ -132,7 +134,9 @@ class Judge:
             fault=fault,
         )
 
-    def _observe_env(self, task_id: jax.Array, qpos: jax.Array, qvel: jax.Array) -> dict[str, jax.Array]:
+    def _observe_env(
+        self, task_id: jax.Array, qpos: jax.Array, qvel: jax.Array
+    ) -> dict[str, jax.Array]:
         observed = row(self._observed, task_id)
         obs = observe(observed, qpos, qvel)
         if self._mask_objects:
@@ -150,7 +154,10 @@ def unobserved(state: State) -> State:
 def is_sound(state: State) -> jax.Array:
     count = len(state.qpos)
     fields = (state.qpos, state.qvel, state.warm_start, state.fixture_poses, state.target_rot)
-    values = [field.reshape(count, np.prod(field.shape[1:], dtype=int)) for field in (*fields, state.gripper_command)]
+    values = [
+        field.reshape(count, np.prod(field.shape[1:], dtype=int))
+        for field in (*fields, state.gripper_command)
+    ]
     return jnp.all(abs(jnp.hstack(values)) < _LARGEST_SOUND_VALUE, axis=1)
 
 
@@ -160,6 +167,8 @@ def _stamp(state: State) -> jax.Array:
     def checksum(values: jax.Array) -> jax.Array:
         bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
         weights = 2 * np.arange(np.prod(values.shape[1:]), dtype=np.uint32) + 1
-        return jnp.sum(bits * weights.reshape(1, *values.shape[1:]), range(1, values.ndim), jnp.uint32)
+        return jnp.sum(
+            bits * weights.reshape(1, *values.shape[1:]), range(1, values.ndim), jnp.uint32
+        )
 
     return checksum(state.qpos[:, panda.ROBOT.stop :]) ^ checksum(state.fixture_poses)

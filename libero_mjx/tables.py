@@ -24,7 +24,9 @@ def stack_padded(trees: Sequence[Tree]) -> Tree:
     def stack(*leaves: Any) -> np.ndarray:
         shape = np.max([np.shape(leaf) for leaf in leaves], axis=0)
         stacked = np.stack([pad_to(leaf, shape) for leaf in leaves])
-        return stacked.astype({"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[stacked.dtype.kind])
+        return stacked.astype(
+            {"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[stacked.dtype.kind]
+        )
 
     return jax.tree.map(stack, *trees)
 

@@ -46,7 +46,10 @@ class Tasks:
         # A task file of the user's own needs no bundle until a stored start is asked for.
         starts = {
             task_id: load_starts(
-                spec, scenes.model_of(task_id), task_folder(spec, bundle_root), self.protocol.corrects_starts
+                spec,
+                scenes.model_of(task_id),
+                task_folder(spec, bundle_root),
+                self.protocol.corrects_starts,
             )
             for task_id, spec in enumerate(specs)
             if spec.suite_name or bundle_root is not None
@@ -61,7 +64,9 @@ class Tasks:
 
         # Jitted, so that calls outside `jit` compile once too.
         self._observe = jax.jit(over_envs(judge))
-        self._step = jax.jit(over_envs(lambda state, action: judge(dynamics.advance(state, action))))
+        self._step = jax.jit(
+            over_envs(lambda state, action: judge(dynamics.advance(state, action)))
+        )
         self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
 
@@ -119,7 +124,9 @@ class Tasks:
             )
 
     def _draw(self, key: chex.PRNGKey, task_id: Any) -> State:
-        return self._gather(task_id, jax.random.randint(key, (), 0, row(self._start_counts, task_id)), True)
+        return self._gather(
+            task_id, jax.random.randint(key, (), 0, row(self._start_counts, task_id)), True
+        )
 
     def _look_up(self, init_id: Any, task_id: Any) -> State:
         ids = row(self._stored().init_id, task_id)

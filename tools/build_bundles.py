@@ -12,15 +12,13 @@ from pathlib import Path
 import numpy as np
 from rich.progress import track
 
+from bench.settling import PROTOCOL, UPSTREAM_SETTLED
 from bench.upstream import Upstream
 from libero_mjx import catalog
 from libero_mjx.assets.store import fetch
-from libero_mjx.protocols import PROTOCOLS
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.stored import convert_init_file, task_folder
-
-SETTLED = Path(__file__).parents[1] / "tests/data/settled.npz"
 
 
 def main() -> None:
@@ -35,8 +33,7 @@ def main() -> None:
     ]
     if python is None:
         return
-    protocol = PROTOCOLS["openpi"]
-    actions = np.tile(protocol.settle_action, (protocol.settle_steps, 1))
+    actions = np.tile(PROTOCOL.settle_action, (PROTOCOL.settle_steps, 1))
     settled = {}
     with Upstream(python) as upstream:
         for spec, starts in track(list(zip(specs, all_starts, strict=True))):
@@ -47,9 +44,11 @@ def main() -> None:
                 starts.fixture_poses,
                 [actions] * len(starts.qpos),
             )
-            qpos = np.array([result["state"] for result in results])[:, 1 : 1 + starts.qpos.shape[1]]
+            qpos = np.array([result["state"] for result in results])[
+                :, 1 : 1 + starts.qpos.shape[1]
+            ]
             settled[spec.name] = qpos.astype(np.float32)
-    np.savez_compressed(SETTLED, allow_pickle=False, **settled)
+    np.savez_compressed(UPSTREAM_SETTLED, allow_pickle=False, **settled)
 
 
 if __name__ == "__main__":

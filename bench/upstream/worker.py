@@ -45,7 +45,9 @@ def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
             started = time.perf_counter()
             success.append(bool(env.step(np.array(action))[2]))
             seconds.append(time.perf_counter() - started)
-        results.append({"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds})
+        results.append(
+            {"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds}
+        )
     return results
 
 

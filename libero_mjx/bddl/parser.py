@@ -109,7 +109,9 @@ class _Reader:
         return RegionSpec(
             local_name=name.lower(),
             target=given["target"][0].lower(),
-            ranges=tuple(self.numbers(row, "xmin ymin xmax ymax") for row in given.get("ranges", ())),
+            ranges=tuple(
+                self.numbers(row, "xmin ymin xmax ymax") for row in given.get("ranges", ())
+            ),
             yaw_range=self.numbers(given["yaw"][-1], "min max") if given.get("yaw") else (0.0, 0.0),
             rgba=self.numbers(given["rgba"][0], "r g b a") if "rgba" in given else (0, 0, 1, 0),
             location=self.at(name),
@@ -160,11 +162,15 @@ class _Reader:
                     f"Unknown connective {str(head)!r}: only And, Or and Not can hold predicates."
                 )
             return Predicate(
-                str(head), tuple(token.lower() for token in rest), tuple(map(self.at, node.children))
+                str(head),
+                tuple(token.lower() for token in rest),
+                tuple(map(self.at, node.children)),
             )
         for child in rest:
             if isinstance(child, lark.Token):
-                raise self.at(child).error(f"{head} holds predicates in brackets, not {child[:40]!r}.")
+                raise self.at(child).error(
+                    f"{head} holds predicates in brackets, not {child[:40]!r}."
+                )
         if not rest or (operator == "not" and len(rest) > 1):
             needs = "exactly one" if operator == "not" else "at least one"
             raise self.at(head).error(f"{head} needs {needs} predicate, but has {len(rest)}.")

@@ -34,7 +34,9 @@ def _parser() -> lark.Lark:
 
 def parse_tree(text: str, source: str) -> lark.Tree:
     def locate(offset: int) -> Location:
-        return Location(source, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+        return Location(
+            source, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+        )
 
     if problem := _bracket_problem(text):
         offset, message = problem

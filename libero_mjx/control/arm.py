@@ -33,7 +33,9 @@ class Arm:
         data = mujoco.MjData(model)
         mujoco.mj_kinematics(model, data)  # at zero joint angles
         links = model.jnt_bodyid[panda.ARM]
-        chain = [_pose(data.xpos[b], data.xmat[b]) for b in (model.body(panda.BASE_BODY).id, *links)]
+        chain = [
+            _pose(data.xpos[b], data.xmat[b]) for b in (model.body(panda.BASE_BODY).id, *links)
+        ]
         grip = data.site(panda.GRIP_SITE)
 
         # The last link's frame moves to the grip site, which lies on its axis and so turns with it.
@@ -41,7 +43,9 @@ class Arm:
         offsets = np.linalg.inv(chain[:-1]) @ chain[1:]
         spin = np.zeros((4, 4))
         spin[:2, :2] = [[0, -1], [1, 0]]
-        self._offset_terms = as_lanes([offsets + offsets @ spin @ spin, offsets @ spin, -offsets @ spin @ spin])
+        self._offset_terms = as_lanes(
+            [offsets + offsets @ spin @ spin, offsets @ spin, -offsets @ spin @ spin]
+        )
 
         # Terms in 1, then in q and q² of each finger, since the fingers slide.
         inertia = np.zeros((5, 7, 4, 4))
@@ -93,7 +97,9 @@ class Arm:
 
         grip = poses[-1]
         columns = jnp.concatenate([lanes.matvec(twists[:, :3], grip[:, 3]), axes], axis=1)
-        return Dynamics(grip[:3, 3], grip[:3, :3], lanes.transpose(columns), mass + self._armature, bias)
+        return Dynamics(
+            grip[:3, 3], grip[:3, :3], lanes.transpose(columns), mass + self._armature, bias
+        )
 
 
 def _twists(poses: jax.Array) -> jax.Array:

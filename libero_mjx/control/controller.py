@@ -35,7 +35,9 @@ class Controller:
         # Takes a `Command` and the robot's joint state, with envs on the last axis.
         self.substep = for_each_tile(self._substep)
 
-    def _substep(self, command: Command, qpos: jax.Array, qvel: jax.Array) -> tuple[Command, jax.Array]:
+    def _substep(
+        self, command: Command, qpos: jax.Array, qvel: jax.Array
+    ) -> tuple[Command, jax.Array]:
         arm = self._arm.dynamics(qpos, qvel)
         # Upstream's controller still holds the home pose's terms in the first substep after a
         # reset, all but the bias. Without this the arm ends 1e-2 rad from upstream's.

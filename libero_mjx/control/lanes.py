@@ -13,7 +13,9 @@ from libero_mjx.batching import materialise
 
 def contract(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:
     """The sum of `a * b` over `axis`. Spelled out, since XLA's reductions are slow at this size."""
-    terms = [x * y for x, y in zip(jnp.unstack(a, axis=axis), jnp.unstack(b, axis=axis), strict=True)]
+    terms = [
+        x * y for x, y in zip(jnp.unstack(a, axis=axis), jnp.unstack(b, axis=axis), strict=True)
+    ]
     return materialise(sum(terms[1:], terms[0]))
 
 

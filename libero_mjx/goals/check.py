@@ -73,7 +73,9 @@ class Goals:
         is_finite = jnp.isfinite(qpos).all(1) & jnp.isfinite(fixture_poses).all((1, 2))
         return GoalResult(atoms, holds & is_finite)
 
-    def _placed_in_env(self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
+    def _placed_in_env(
+        self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array
+    ) -> jax.Array:
         atoms = row(self._table.atoms._replace(subject_boxes=None, target_boxes=None), task_id)
         return _holds_apart_from_touch(atoms, qpos, fixture_poses)
 

@@ -80,7 +80,11 @@ class _Place(NamedTuple):
 def goal_table(spec: TaskSpec, model: mujoco.MjModel) -> GoalTable:
     predicates = spec.goal_state
     if len(predicates) > MAX_ATOMS:
-        raise predicates[MAX_ATOMS].locations[0].error(f"A goal holds at most {MAX_ATOMS} predicates.")
+        raise (
+            predicates[MAX_ATOMS]
+            .locations[0]
+            .error(f"A goal holds at most {MAX_ATOMS} predicates.")
+        )
     resolver = _Resolver(spec, model)
     gates = _gates(spec.goal)
     return GoalTable(
@@ -178,7 +182,9 @@ class _Resolver:
             atom = atom._replace(half_size=target.half_size)
         if predicate.relation.lower() == "in":
             if target.half_size is None:
-                regions = (name for name, place in self.places.items() if place.half_size is not None)
+                regions = (
+                    name for name, place in self.places.items() if place.half_size is not None
+                )
                 raise predicate.locations[2].error(
                     f"In takes a region second, and {target.entity!r} is an object. "
                     + suggest(f"{target.entity}_contain_region", regions)
@@ -187,7 +193,9 @@ class _Resolver:
         return atom._replace(
             test=int(Test.ON_OBJECT if target.half_size is None else Test.ON_REGION),
             needs_touch=target.entity is not None,
-            subject_boxes=self.boxes(subject.entity if target.entity not in (None, subject.entity) else None),
+            subject_boxes=self.boxes(
+                subject.entity if target.entity not in (None, subject.entity) else None
+            ),
             target_boxes=self.boxes(target.entity),
         )
 

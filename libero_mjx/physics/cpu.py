@@ -73,7 +73,9 @@ class CpuEngine:
 
         memory, (_, _, end) = jax.lax.fori_loop(0, SUBSTEPS, substep, (envs_last(memory), outputs))
         fault, moved = _unpack(end, widths)
-        moved = moved._replace(sleep=moved.sleep.astype(jnp.int32), fixture_poses=physics.fixture_poses)
+        moved = moved._replace(
+            sleep=moved.sleep.astype(jnp.int32), fixture_poses=physics.fixture_poses
+        )
         return moved, envs_first(memory), fault != 0
 
     def _substep(

@@ -61,7 +61,9 @@ class Run:
         batch.warm_start[:count] = physics.warm_start[rows, : model.nv]
         poses = np.asarray(physics.fixture_poses[rows, : len(fixtures)], np.float64)
         self._body_pos[:count, fixtures] = poses[..., :3]
-        self._body_quat[:count, fixtures] = poses[..., 3:] / np.linalg.norm(poses[..., 3:], axis=-1, keepdims=True)
+        self._body_quat[:count, fixtures] = poses[..., 3:] / np.linalg.norm(
+            poses[..., 3:], axis=-1, keepdims=True
+        )
         if not self._scene.sleep:
             return
 
@@ -71,7 +73,9 @@ class Run:
         self._disabled &= ~_NO_CONSTRAINTS
         self._enabled[:] = _SLEEP
         sleep = np.asarray(physics.sleep[rows, : model.ntree])
-        for target, trees in zip(batch.tree_asleep, np.where(sleep > 0, sleep - 1, _AWAKE), strict=False):
+        for target, trees in zip(
+            batch.tree_asleep, np.where(sleep > 0, sleep - 1, _AWAKE), strict=False
+        ):
             target[:] = trees
         batch.update_sleep(count)
 

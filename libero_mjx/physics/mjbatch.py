@@ -24,7 +24,9 @@ class _Config(ctypes.Structure):
 @functools.cache
 def _library() -> ctypes.CDLL:
     folder = Path(mujoco.__file__).parent
-    library = ctypes.CDLL(str(next(iter([*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")]))))
+    library = ctypes.CDLL(
+        str(next(iter([*folder.glob("libmujoco.*"), *folder.glob("mujoco.dll")])))
+    )
     for name, result, arguments in (
         ("mjb_makeBatch", c_void_p, (c_int, c_void_p, c_char_p, c_int)),
         ("mjb_deleteBatch", None, ()),

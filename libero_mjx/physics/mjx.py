@@ -30,14 +30,18 @@ _FAULTS = int(
 )
 
 
-def put_model(model: mujoco.MjModel, deterministic: bool = False, graph_mode: str = "warp") -> mjx.Model:
+def put_model(
+    model: mujoco.MjModel, deterministic: bool = False, graph_mode: str = "warp"
+) -> mjx.Model:
     warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)  # no banner on stdout
     mode = None if on_cpu() else GraphMode[graph_mode.upper()]
     return mjx.put_model(model, impl="warp", graph_mode=mode).tree_replace(
         {
             # Overflows show as `fault`. Printing them would stall the GPU.
             "opt._impl.warn_overflow": 0,
-            "opt._impl.deterministic": int(DeterminismType.ALL if deterministic else DeterminismType.NONE),
+            "opt._impl.deterministic": int(
+                DeterminismType.ALL if deterministic else DeterminismType.NONE
+            ),
         }
     )
 
@@ -54,15 +58,21 @@ class WarpScene:
         # Where skipped and faulted envs wait: far apart, so that they take nothing of the pool.
         self._parked_qpos = np.float32(model.qpos0)
         self._parked_qpos[panda.ARM] = panda.HOME
-        for index, address in enumerate(model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]):
+        for index, address in enumerate(
+            model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
+        ):
             self._parked_qpos[address : address + 3] = 2 * index, 0, 10
-        self._parked_fixtures = np.float32([[2 * i, 0, 20, 1, 0, 0, 0] for i in range(model.nmocap)]).reshape(-1, 7)
+        self._parked_fixtures = np.float32(
+            [[2 * i, 0, 20, 1, 0, 0, 0] for i in range(model.nmocap)]
+        ).reshape(-1, 7)
 
     def advance(
         self, active: jax.Array, physics: Physics, memory: Any, control: Control
     ) -> tuple[Physics, Any, jax.Array]:
         nq, nv, count = self._mj_model.nq, self._mj_model.nv, len(active)
-        fixtures = select(active, physics.fixture_poses[:, : self._mj_model.nmocap], self._parked_fixtures[None])
+        fixtures = select(
+            active, physics.fixture_poses[:, : self._mj_model.nmocap], self._parked_fixtures[None]
+        )
         blank = self._blank_data(buffers_for(self._mj_model, count, self._max_contacts))
         data = jax.vmap(
             lambda qpos, qvel, warm_start, fixtures: blank.replace(
@@ -80,10 +90,17 @@ class WarpScene:
 
         def substep(_: jax.Array, carry: Any) -> Any:
             data, memory = carry
-            memory, ctrl = control(memory, *as_lanes((data.qpos[:, panda.ROBOT], data.qvel[:, panda.ARM])))
+            memory, ctrl = control(
+                memory, *as_lanes((data.qpos[:, panda.ROBOT], data.qvel[:, panda.ARM]))
+            )
             # A world of NaNs could pass every collision filter, and fill the pool that all share.
             is_live = active & (data._impl.overflow & int(OverflowType.BADQACC) == 0)
-            live = {"qpos": data.qpos, "qvel": data.qvel, "qacc_warmstart": data.qacc_warmstart, "ctrl": ctrl.T[:count]}
+            live = {
+                "qpos": data.qpos,
+                "qvel": data.qvel,
+                "qacc_warmstart": data.qacc_warmstart,
+                "ctrl": ctrl.T[:count],
+            }
             parked = dict.fromkeys(live, 0.0) | {"qpos": self._parked_qpos[None]}
             data = data.replace(**select(is_live, live, parked))
             return jax.vmap(mjx.step, (None, 0))(self._model, data), memory
@@ -95,7 +112,11 @@ class WarpScene:
             warm_start=pad_to(data.qacc_warmstart, physics.qvel.shape),
             sleep=jnp.zeros_like(physics.sleep),
         )
-        return moved, jax.tree.map(lambda x: x[:count], envs_first(memory)), data._impl.overflow & _FAULTS != 0
+        return (
+            moved,
+            jax.tree.map(lambda x: x[:count], envs_first(memory)),
+            data._impl.overflow & _FAULTS != 0,
+        )
 
     def _blank_data(self, buffers: Buffers) -> mjx.Data:
         with jax.ensure_compile_time_eval():

@@ -35,7 +35,9 @@ class EngineSettings:
         for name, limit in (("max_contacts", 100_000), ("num_threads", 4096)):
             value = getattr(self, name)
             if value is not None and value not in range(1, limit + 1):
-                raise InvalidValueError(f"{name} must be a whole number from 1 to {limit}, not {value!r}.")
+                raise InvalidValueError(
+                    f"{name} must be a whole number from 1 to {limit}, not {value!r}."
+                )
 
     @property
     def chosen(self) -> str:

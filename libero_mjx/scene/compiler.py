@@ -8,7 +8,8 @@ import numpy as np
 from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import contacts, panda
-from libero_mjx.scene.arenas import TABLE_HALF_SIZE, Arena
+from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena
+from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box, workspace_regions
 from libero_mjx.scene.parts import Part, load_parts
 
@@ -25,10 +26,13 @@ def compile_scene(spec: TaskSpec) -> mujoco.MjModel:
     return build_scene(spec, visuals=False).compile()
 
 
-def scene_files(layout: Layout, visuals: bool) -> list[str]:
-    """The manifest paths of everything that `build_scene` reads."""
-    parts = _load(layout, visuals)
-    return [file for part in parts for file in (part.file, *part.asset_files().values())]
+def stock_files(visuals: bool) -> set[str]:
+    """The manifest paths of everything that `build_scene` can ask for."""
+    everything = tuple(CATEGORIES.items())
+    parts = [
+        part for arena in ARENAS.values() for part in _load(Layout(arena, everything, ()), visuals)
+    ]
+    return {file for part in parts for file in (part.file, *part.asset_files().values())}
 
 
 def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
@@ -82,7 +86,9 @@ def _set_options(scene: mujoco.MjSpec) -> None:
     option.density = 1.2
     option.viscosity = 2e-5
     # MuJoCo 2.3.7 had neither of these colliders on.
-    option.disableflags = mujoco.mjtDisableBit.mjDSBL_MULTICCD | mujoco.mjtDisableBit.mjDSBL_NATIVECCD
+    option.disableflags = (
+        mujoco.mjtDisableBit.mjDSBL_MULTICCD | mujoco.mjtDisableBit.mjDSBL_NATIVECCD
+    )
     scene.visual.map.znear = 0.001
 
 
@@ -98,7 +104,11 @@ def _furnish(scene: mujoco.MjSpec, arena: Arena, visuals: bool) -> None:
             scene.geom("table_visual").size = TABLE_HALF_SIZE
             for number, (x, y) in enumerate(((1, 1), (-1, 1), (-1, -1), (1, -1)), start=1):
                 leg = scene.geom(f"table_leg{number}_visual")
-                leg.pos = (x * (TABLE_HALF_SIZE[0] - 0.1), y * (TABLE_HALF_SIZE[1] - 0.1), -centre / 2)
+                leg.pos = (
+                    x * (TABLE_HALF_SIZE[0] - 0.1),
+                    y * (TABLE_HALF_SIZE[1] - 0.1),
+                    -centre / 2,
+                )
                 leg.size = (0.025, centre / 2, 0)
     if visuals:
         for name, (pos, quat) in arena.cameras.items():

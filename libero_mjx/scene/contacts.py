@@ -68,7 +68,9 @@ def filter_pairs(scene: mujoco.MjSpec) -> None:
     joints_above: dict[str, tuple[str, ...]] = {"world": ()}
     for body in scene.bodies[1:]:
         joints_above[body.name] = joints_above[body.parent.name] + (body.name,) * bool(body.joints)
-    solid = [body.name for body in scene.bodies if any(g.contype or g.conaffinity for g in body.geoms)]
+    solid = [
+        body.name for body in scene.bodies if any(g.contype or g.conaffinity for g in body.geoms)
+    ]
     for parent, child in itertools.permutations(solid, 2):
         if joints_above[parent] and joints_above[parent] == joints_above[child][:-1]:
             scene.add_exclude(bodyname1=parent, bodyname2=child)

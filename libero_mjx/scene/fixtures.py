@@ -30,6 +30,8 @@ def fixture_array(spec: TaskSpec, poses: FixturePoses) -> jax.Array:
             raise unknown("fixture", str(name), names)
         parts = [jnp.asarray(part, jnp.float32) for part in pose]
         if [part.shape for part in parts] != [(3,), (4,)]:
-            raise InvalidValueError(f"The pose of {name} must be (position, wxyz): 3 and 4 numbers.")
+            raise InvalidValueError(
+                f"The pose of {name} must be (position, wxyz): 3 and 4 numbers."
+            )
         array = array.at[names.index(name)].set(jnp.concatenate(parts))
     return array

@@ -43,7 +43,12 @@ class Frames:
         model, data = self._model, self._data
         rest_pos, rest_quat = np.zeros(3), np.zeros(4)
         mujoco.mju_mulPose(
-            rest_pos, rest_quat, data.xpos[body], data.xquat[body], np.float64(pos), np.float64(quat)
+            rest_pos,
+            rest_quat,
+            data.xpos[body],
+            data.xquat[body],
+            np.float64(pos),
+            np.float64(quat),
         )
         root = model.body_rootid[body]
         kind, index = (2, model.body_mocapid[root]) if model.body_mocapid[root] >= 0 else (0, 0)

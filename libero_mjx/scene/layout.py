@@ -62,7 +62,9 @@ def middle_fixture_poses(spec: TaskSpec) -> np.ndarray:
     return np.reshape([fixture_pose(spec, name) for name in layout_of(spec).fixture_names], (-1, 7))
 
 
-def fixture_pose(spec: TaskSpec, fixture: str, rng: np.random.Generator | None = None) -> np.ndarray:
+def fixture_pose(
+    spec: TaskSpec, fixture: str, rng: np.random.Generator | None = None
+) -> np.ndarray:
     """Position and wxyz of a fixture: drawn from its region as upstream does, or the middle."""
     regions = workspace_regions(spec)
     placed_in = [

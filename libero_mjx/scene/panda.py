@@ -22,7 +22,10 @@ HOME = np.array([0.0, -0.161037389, 0.0, -2.44459747, 0.0, 2.2267522, np.pi / 4]
 
 
 def assemble(
-    robot: mujoco.MjSpec, gripper: mujoco.MjSpec, pedestal: mujoco.MjSpec | None, scene: mujoco.MjSpec
+    robot: mujoco.MjSpec,
+    gripper: mujoco.MjSpec,
+    pedestal: mujoco.MjSpec | None,
+    scene: mujoco.MjSpec,
 ) -> mujoco.MjsBody:
     """Adds the robot to `scene` under upstream's names, and returns its base."""
     for index, joint in enumerate(robot.joints):

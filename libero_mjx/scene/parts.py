@@ -52,7 +52,9 @@ class Part:
         return mujoco.MjSpec.from_string(ET.tostring(model, encoding="unicode"))
 
     def _inline_defaults(self) -> None:
-        classes = {default.get("class"): default for default in self.root.findall("default/default")}
+        classes = {
+            default.get("class"): default for default in self.root.findall("default/default")
+        }
         for element in self.find("worldbody").iter():
             element.attrib.pop("childclass", None)
             if "class" in element.attrib:

@@ -58,7 +58,9 @@ def load_state_bundle(path: str | Path, expected_task_name: str | None = None) -
         raise InvalidValueError(
             f"{folder / 'task.json'}: 'task_name' is {task_name!r}, not {expected_task_name!r}."
         )
-    shapes = {key: (len(init_ids), width) for entity in entities for key, width in entity.array_widths()}
+    shapes = {
+        key: (len(init_ids), width) for entity in entities for key, width in entity.array_widths()
+    }
     return StateBundle(task_name, init_ids, entities, _read_arrays(folder / "states.npz", shapes))
 
 
@@ -118,7 +120,9 @@ def _read_description(path: Path) -> tuple[str, tuple[int, ...], tuple[Entity, .
         names_so_far = [entity.semantic_name for entity in entities]
         require(_are_names([*names_so_far, name]), f"{key}.semantic_name", _NAME_RULE)
         require(_are_names(joints), f"{key}.joint_names", _NAME_RULE)
-        require(name == "robot" or (isinstance(root, str) and root), f"{key}.root_link_name", "a name")
+        require(
+            name == "robot" or (isinstance(root, str) and root), f"{key}.root_link_name", "a name"
+        )
         entities.append(Entity(name, root, tuple(joints)))
     return task_name, tuple(init_ids), tuple(entities)
 
@@ -139,7 +143,9 @@ def _read_arrays(path: Path, shapes: dict[str, tuple[int, int]]) -> dict[str, np
     if missing := shapes.keys() - arrays.keys():
         raise InvalidValueError(f"{path} lacks the key {min(missing)!r}.")
     if surplus := arrays.keys() - shapes.keys():
-        raise InvalidValueError(f"{path} has the key {min(surplus)!r}, which task.json does not list.")
+        raise InvalidValueError(
+            f"{path} has the key {min(surplus)!r}, which task.json does not list."
+        )
     for key, array in arrays.items():
         if array.dtype != np.float64:
             raise InvalidTypeError(f"{path}: {key!r} is {array.dtype}, not float64.")

@@ -48,7 +48,9 @@ def from_flat_states(spec: TaskSpec, model: mujoco.MjModel, flat: np.ndarray) ->
         for rng in map(np.random.default_rng, range(len(flat)))
     ]
     qpos, qvel = np.split(flat[:, 1:].copy(), [model.nq], axis=1)
-    return Starts(np.arange(len(flat)), qpos, qvel, np.reshape(poses, (len(flat), len(fixtures), 7)))
+    return Starts(
+        np.arange(len(flat)), qpos, qvel, np.reshape(poses, (len(flat), len(fixtures), 7))
+    )
 
 
 def to_bundle(spec: TaskSpec, model: mujoco.MjModel, starts: Starts) -> StateBundle:
@@ -101,7 +103,9 @@ def _entities(spec: TaskSpec, model: mujoco.MjModel) -> Iterator[tuple[Entity, l
     arena = arena_of(spec)
     roots = {"robot": panda.BASE_BODY}
     for name, category in spec.entity_categories.items():
-        roots[name] = arena.workspace_body if category == arena.workspace_category else root_body(name)
+        roots[name] = (
+            arena.workspace_body if category == arena.workspace_category else root_body(name)
+        )
     for name, root in roots.items():
         joints = np.flatnonzero(
             (model.body_rootid[model.jnt_bodyid] == model.body(root).id)

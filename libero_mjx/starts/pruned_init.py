@@ -40,7 +40,11 @@ def read_pruned_init(path: Path) -> np.ndarray:
         with zipfile.ZipFile(path) as archive:
             (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
             stored = _InertUnpickler(io.BytesIO(archive.read(member))).load()
-        return np.stack([_array(row) for row in stored]) if isinstance(stored, list) else _array(stored)
+        return (
+            np.stack([_array(row) for row in stored])
+            if isinstance(stored, list)
+            else _array(stored)
+        )
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InvalidValueError(f"{path} is not a saved array of LIBERO states: {error}.") from None
 

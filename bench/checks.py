@@ -1,0 +1,191 @@
+"""The rows of the parity table that compare with recordings of upstream."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import mujoco
+import numpy as np
+
+import libero_mjx as lm
+from bench.settling import settling_errors
+from libero_mjx import catalog
+from libero_mjx.replay import Episode, Replay, first_state, load_episodes, replay, tasks_of
+from libero_mjx.scene.compiler import compile_scene, root_body
+from libero_mjx.simulation import Scenes
+from libero_mjx.starts.bundle import read_npz
+from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
+
+# Three each of grasps, drawers and knobs, two doors, and a push.
+MJX_SAMPLE = (
+    "pick_up_the_black_bowl_between_the_plate_and_the_ramekin_and_place_it_on_the_plate",
+    "pick_up_the_alphabet_soup_and_place_it_in_the_basket",
+    "put_the_wine_bottle_on_top_of_the_cabinet",
+    "open_the_middle_drawer_of_the_cabinet",
+    "KITCHEN_SCENE10_close_the_top_drawer_of_the_cabinet",
+    "KITCHEN_SCENE4_put_the_black_bowl_in_the_bottom_drawer_of_the_cabinet_and_close_it",
+    "turn_on_the_stove",
+    "KITCHEN_SCENE8_turn_off_the_stove",
+    "KITCHEN_SCENE3_turn_on_the_stove_and_put_the_moka_pot_on_it",
+    "KITCHEN_SCENE6_close_the_microwave",
+    "KITCHEN_SCENE7_open_the_microwave",
+    "push_the_plate_to_the_front_of_the_stove",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    name: str
+    measured: str
+    bar: str
+    met: bool
+
+
+def scenes(files: Sequence[Path]) -> Check:
+    worst = max(_scene_error(episode) for episode in load_episodes(files))
+    return Check(
+        f"{len(files)} scenes: masses, inertias, body and site poses",
+        f"largest error {worst:.0e}",
+        "1e-5",
+        worst <= 1e-5,
+    )
+
+
+def _scene_error(episode: Episode) -> float:
+    recorded, model = read_npz(episode.path), compile_scene(episode.spec)
+    for kind, count in (("joint", model.njnt), ("body", model.nbody), ("site", model.nsite)):
+        if [getattr(model, kind)(i).name for i in range(count)] != recorded[
+            f"{kind}_names"
+        ].tolist():
+            return np.inf
+    data = mujoco.MjData(model)
+    data.qpos = episode.init_state[1 : 1 + model.nq]
+    for name, (pos, quat) in episode.fixture_poses.items():
+        mocap = model.body(root_body(name)).mocapid[0]
+        data.mocap_pos[mocap], data.mocap_quat[mocap] = pos, quat
+    mujoco.mj_kinematics(model, data)
+    ours = {
+        key: getattr(model, key)
+        for key in ("body_mass", "body_inertia", "site_size", "jnt_qposadr")
+    }
+    ours |= {"body_xpos": data.xpos, "body_xquat": data.xquat, "site_xpos": data.site_xpos}
+    ours |= {"site_xmat": data.site_xmat.reshape(-1, 3, 3)}
+    return max(float(abs(values - recorded[key]).max()) for key, values in ours.items())
+
+
+def goal_probes(files: Sequence[Path]) -> Check:
+    episodes = load_episodes(files)
+    suite = lm.make_suite(tasks_of(episodes), engine="cpu", protocol="raw")
+    agree = []
+    for episode in episodes:
+        probes = read_npz(episode.path)
+        for qpos, atoms in zip(probes["probe_qpos"], probes["probe_atoms"], strict=True):
+            flat = np.zeros_like(episode.init_state)
+            flat[1 : 1 + len(qpos)] = qpos
+            state = first_state(suite, dataclasses.replace(episode, init_state=flat))
+            agree += list(jax.device_get(state.goal)[: len(atoms)] == atoms)
+    return Check(
+        f"Goal probes of {len(files)} tasks",
+        f"{sum(agree)} of {len(agree)} atoms agree",
+        "99.8%",
+        bool(np.mean(agree) >= 0.998),
+    )
+
+
+def free_motion(files: Sequence[Path], engine: str) -> Check:
+    at_rest = [file for file in files if read_npz(file)["objects_at_rest"]]
+    drifts = [result.arm_drift for result in _replay(load_episodes(at_rest), engine, repeats=0)]
+    worst = float(np.max(np.array(drifts, float)))
+    return Check(
+        f"{len(at_rest)} free-motion traces on {engine}",
+        f"arm within {worst:.1e} rad",
+        "1e-3 rad",
+        worst <= 1e-3,
+    )
+
+
+def starts(task_names: Sequence[str]) -> list[Check]:
+    scenes = Scenes(catalog.resolve_tasks(task_names))
+    raw, corrected = (
+        settling_errors(
+            scenes,
+            {
+                task_id: load_starts(
+                    spec, scenes.model_of(task_id), task_folder(spec), is_corrected
+                )
+                for task_id, spec in enumerate(scenes.specs)
+            },
+        )
+        for is_corrected in (False, True)
+    )
+    raw_metres, metres = (
+        np.concatenate([e.metres.ravel() for e in run.values()]) for run in (raw, corrected)
+    )
+    close = float(np.mean(metres <= 0.003))
+    count = sum(
+        len(rows) for spec in scenes.specs for rows in load_corrections(task_folder(spec)).values()
+    )
+    bowl_task = scenes.specs.index(catalog.get_task_spec("libero_spatial/5"))
+    bowl = scenes.specs[bowl_task].object_names.index("akita_black_bowl_1")
+    (raw_mm, raw_degrees), (mm, degrees) = (
+        (
+            float(1000 * run[bowl_task].metres[:, bowl].max()),
+            float(run[bowl_task].degrees[:, bowl].max()),
+        )
+        for run in (raw, corrected)
+    )
+    return [
+        Check(
+            f"{len(metres)} objects after 10 settling steps",
+            f"{close:.2%} within 3 mm ({np.mean(raw_metres <= 0.003):.2%} uncorrected)",
+            "99.5%",
+            close >= 0.995,
+        ),
+        Check(
+            "The bowl of libero_spatial/5, worst start",
+            f"{mm:.1f} mm, {degrees:.1f}° ({raw_mm:.1f} mm, {raw_degrees:.1f}° uncorrected)",
+            "3 mm, 3°",
+            mm <= 3 and degrees <= 3,
+        ),
+        Check(
+            "Objects with a start correction",
+            f"{count} ({count / len(metres):.2%})",
+            "3%",
+            count <= 0.03 * len(metres),
+        ),
+    ]
+
+
+def episodes(kind: str, folder: Path, engine: str) -> Check:
+    return _success_check(f"{kind} episodes on {engine}", _successful(folder), engine, 0.95, "95%")
+
+
+def mjx_sample(folder: Path) -> Check:
+    by_task = {episode.spec.name: episode for episode in _successful(folder)}
+    sample = [by_task[name] for name in MJX_SAMPLE]
+    return _success_check(
+        "Grasp, drawer, knob and door episodes on mjx", sample, "mjx", 11 / 12, "11 of 12"
+    )
+
+
+def _successful(folder: Path) -> list[Episode]:
+    return [episode for episode in load_episodes([folder]) if episode.succeeded is not False]
+
+
+def _success_check(
+    name: str, episodes: list[Episode], engine: str, share: float, bar: str
+) -> Check:
+    results = _replay(episodes, engine, repeats=5)
+    reached = sum(result.success for result in results)
+    measured = f"{reached} of {len(results)} reach the goal, {sum(r.fault for r in results)} faults"
+    if drifts := [result.object_drift for result in results if result.object_drift is not None]:
+        median, most = 1000 * np.percentile(drifts, [50, 90])
+        measured += f"; objects end {median:.1f} mm off (median), {most:.1f} mm (90th percentile)"
+    return Check(name, measured, bar, reached / len(results) >= share)
+
+
+def _replay(episodes: list[Episode], engine: str, repeats: int) -> list[Replay]:
+    return replay(
+        lm.make_suite(tasks_of(episodes), engine=engine, protocol="raw"), episodes, repeats
+    )

@@ -1,0 +1,88 @@
+"""Prints how closely libero_mjx follows upstream, and exits with 1 if a bar is missed.
+
+    python -m bench.parity [--reference DIR] [--policy-episodes DIR] [--upstream DIR/python]
+
+See docs/fidelity.md for the checks and for the layout of the recordings.
+"""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from bench import checks, repeatability, speed
+from bench.checks import Check
+from libero_mjx import catalog
+from libero_mjx.benchmark.machine import describe_machine
+from libero_mjx.physics.settings import EngineSettings
+
+SAMPLE = Path(__file__).parents[1] / "tests/data"
+GROUPS = ("scenes", "goals", "free-motion", "starts", "episodes", "mjx", "bits", "speed")
+
+
+def run(
+    groups: list[str], reference: Path, policy_episodes: Path | None, upstream: Path | None
+) -> Iterator[Check]:
+    tasks = sorted((reference / "tasks").rglob("*.npz"))
+    episodes = reference / "episodes"
+    # Warp is too slow on a CPU for more than a sample.
+    engines = ("cpu", "mjx") if EngineSettings().chosen == "mjx" else ("cpu",)
+    if "scenes" in groups:
+        yield checks.scenes(tasks)
+    if "goals" in groups:
+        yield checks.goal_probes(tasks)
+    for engine in engines:
+        if "free-motion" in groups:
+            yield checks.free_motion(tasks, engine)
+        if "episodes" in groups:
+            yield checks.episodes("Scripted", episodes, engine)
+            if policy_episodes:
+                yield checks.episodes("Policy", policy_episodes, engine)
+    if "starts" in groups:
+        yield from checks.starts(catalog.get_task_names())
+    if "mjx" in groups:
+        yield checks.mjx_sample(episodes)
+    if "bits" in groups:
+        yield repeatability.check()
+    if "speed" in groups and upstream:
+        yield speed.check(upstream)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reference", type=Path, default=SAMPLE, help="recordings: tasks/ and episodes/"
+    )
+    parser.add_argument(
+        "--policy-episodes", type=Path, help="successful episodes of a learned policy"
+    )
+    parser.add_argument("--upstream", type=Path, help="upstream's interpreter, for the speed row")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument("--json", type=Path, help="also write the table to this file")
+    args = parser.parse_args()
+
+    results = []
+    for check in run(args.only, args.reference, args.policy_episodes, args.upstream):
+        print(f"{check.name}: {check.measured}", file=sys.stderr)
+        results.append(check)
+    table = Table("Check", "Measured", "Bar", "")
+    for check in results:
+        table.add_row(check.name, check.measured, check.bar, "met" if check.met else "MISSED")
+    Console(markup=False).print(table)
+    if args.json:
+        content = {"machine": describe_machine(), "checks": list(map(dataclasses.asdict, results))}
+        args.json.write_text(json.dumps(content, indent=1) + "\n")
+    return 0 if all(check.met for check in results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,167 @@
+"""Measures one task at one batch size, in a process of its own so that memory and caches are fresh."""
+
+import dataclasses
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import jax
+import mujoco
+import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+
+from libero_mjx.batching import select
+from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
+from libero_mjx.env import Env, make
+from libero_mjx.replay import Episode
+from libero_mjx.state import State
+from libero_mjx.tables import row
+
+
+@dataclasses.dataclass(frozen=True)
+class Measurement:
+    task: str
+    workload: str
+    engine: str
+    num_envs: int
+    steps_per_second: float
+    compile_seconds: float  # of `step`, with no help from the disk cache
+    first_step_seconds: float  # from the start of the process, with the caches as they were
+    reset_in_steps: float  # what a batch of resets costs, as a share of a batch of steps
+    peak_memory_mb: float
+    mean_contacts: float
+    most_contacts: int
+    faults: int
+
+
+def measure(
+    task: str, num_envs: int, seconds: float, cores: Sequence[int] | None = None, **settings: Any
+) -> list[Measurement]:
+    """One measurement for each workload, timed for about `seconds`, on `cores` if they are given."""
+    allowed = os.sched_getaffinity(0) if cores else None
+    try:
+        if cores:
+            os.sched_setaffinity(0, cores)  # the new process inherits this before it starts threads
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(_measure, task, num_envs, seconds, time.time(), settings).result()
+    finally:
+        if allowed:
+            os.sched_setaffinity(0, allowed)
+
+
+def _measure(
+    task: str, num_envs: int, seconds: float, started: float, settings: Any
+) -> list[Measurement]:
+    env = make(task, **settings)
+    keys = jax.random.split(jax.random.key(0), num_envs)
+    reset, step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
+    state = jax.block_until_ready(step(reset(keys), np.zeros((num_envs, 7), np.float32)))
+    first_step_seconds = time.time() - started
+
+    recorder = make(task, engine="cpu", protocol="raw") if env.engine != "cpu" else env
+    timelines = {name: Timeline(recorder, episodes) for name, episodes in workloads(task).items()}
+    jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()
+    compile_seconds = _seconds(
+        lambda: (
+            jax.jit(lambda *x: jax.vmap(env.step)(*x))
+            .lower(state, np.zeros((num_envs, 7), np.float32))
+            .compile()
+        )
+    )
+    reset_seconds = min(_seconds(lambda: reset(keys)) for _ in range(10))
+
+    results = []
+    for name, timeline in timelines.items():
+        rate, faults = timeline.play(step, num_envs, seconds)
+        contacts = timeline.contacts(env.mj_model)
+        results.append(
+            Measurement(
+                task=task,
+                workload=name,
+                engine=env.engine,
+                num_envs=num_envs,
+                steps_per_second=rate,
+                compile_seconds=compile_seconds,
+                first_step_seconds=first_step_seconds,
+                reset_in_steps=reset_seconds * rate / num_envs,
+                peak_memory_mb=_peak_memory_bytes() / 1e6,
+                mean_contacts=float(np.mean(contacts)),
+                most_contacts=max(contacts),
+                faults=faults,
+            )
+        )
+    return results
+
+
+class Timeline:
+    """Episodes laid end to end in a loop, with the state before each action."""
+
+    def __init__(self, env: Env, episodes: Sequence[Episode]) -> None:
+        states, actions, is_first = [], [], []
+        for episode in episodes:
+            state = env.reset_from(episode.init_state, episode.fixture_poses)
+            for t, action in enumerate(np.float32(episode.actions)):
+                if t >= SETTLE_STEPS:
+                    states.append(jax.device_get(state))
+                    actions.append(action)
+                    is_first.append(t == SETTLE_STEPS)
+                state = env.step(state, action)
+        self.states: State = jax.tree.map(lambda *rows: np.stack(rows), *states)
+        self.actions, self.is_first = np.array(actions), np.array(is_first)
+
+    def play(
+        self, step: Callable[[State, Any], State], num_envs: int, seconds: float
+    ) -> tuple[float, int]:
+        """Steps a second, and faults. The envs start evenly spread over the loop."""
+        length = len(self.actions)
+        table = jax.device_put((self.states, self.actions, self.is_first))
+
+        @jax.jit
+        def advance(table: Any, state: State, phase: jax.Array, faults: jax.Array) -> Any:
+            recorded, action, is_first = row(table, phase)
+            moved = step(select(is_first, recorded, state), action)
+            return moved, (phase + 1) % length, faults + (moved.fault & ~state.fault).sum()
+
+        phase = np.arange(num_envs, dtype=np.int32) * length // num_envs
+        carry = jax.block_until_ready(advance(table, row(self.states, phase), phase, np.int32(0)))
+        # Whole rounds only, each of which plays every action of the loop about equally often.
+        round_steps = -(-length // num_envs)
+        steps, started = 0, time.perf_counter()
+        while steps < 3 or time.perf_counter() - started < seconds:
+            for _ in range(round_steps):
+                carry = advance(table, *carry)
+            jax.block_until_ready(carry)
+            steps += round_steps
+        return steps * num_envs / (time.perf_counter() - started), int(carry[2])
+
+    def contacts(self, model: mujoco.MjModel) -> list[int]:
+        """At each step, with everything awake."""
+        data, counts = mujoco.MjData(model), []
+        for qpos, fixtures in zip(self.states.qpos, self.states.fixture_poses, strict=True):
+            data.qpos, data.mocap_pos, data.mocap_quat = qpos, fixtures[:, :3], fixtures[:, 3:]
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_collision(model, data)
+            counts.append(data.ncon)
+        return counts
+
+
+def _seconds(action: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    jax.block_until_ready(action())
+    return time.perf_counter() - started
+
+
+def _peak_memory_bytes() -> int:
+    """Of the GPU's memory that JAX holds, if there is a GPU, else of the process."""
+    if stats := jax.devices()[0].memory_stats():
+        return stats["peak_bytes_in_use"]
+    import resource  # Unix only
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )

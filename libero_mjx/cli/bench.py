@@ -1,0 +1,91 @@
+"""Measure throughput against batch size, with start-up time, memory, contacts and faults."""
+
+import argparse
+import dataclasses
+import importlib.util
+import sys
+from pathlib import Path
+
+from libero_mjx import catalog
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError, UnavailableError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task-name", "--task", nargs="+", help="default: task 0 of four suites")
+    parser.add_argument(
+        "--num-envs",
+        type=common.integers,
+        help="batch sizes; default: 1,128 on cpu, 256,1024,4096 on a GPU",
+    )
+    parser.add_argument("--seconds", type=common.count, default=3, help="to time each workload for")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the throughput")
+    common.add_engine_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.benchmark.machine import describe_machine
+    from libero_mjx.benchmark.measure import measure
+    from libero_mjx.benchmark.workloads import TASKS
+
+    tasks = [catalog.task_id_string(catalog.stock_name(task)) for task in args.task_name or TASKS]
+    if min(args.num_envs or [1]) < 1:
+        raise InvalidValueError(f"--num-envs must be 1 or more, not {min(args.num_envs)}.")
+    if args.plot:
+        _check_plot(args.plot)
+    machine = describe_machine()
+    on_gpu = machine["device"] != "cpu" and args.engine != "cpu"
+    results = []
+    for task in tasks:
+        for num_envs in args.num_envs or ([256, 1024, 4096] if on_gpu else [1, 128]):
+            print(f"Measuring {task} with {num_envs} env(s)", file=sys.stderr)
+            results += measure(task, num_envs, args.seconds, **common.engine_settings(args))
+
+    if args.json:
+        common.print_json({"machine": machine, "rows": list(map(dataclasses.asdict, results))})
+    else:
+        print(", ".join(f"{key} {value}" for key, value in machine.items()))
+        common.print_table(
+            (
+                "Task",
+                "Actions",
+                "Engine",
+                "Envs",
+                "Steps/s",
+                "Compile",
+                "First step",
+                "Reset / step",
+                "Memory",
+                "Contacts, mean / most",
+                "Faults",
+            ),
+            [
+                (
+                    *(r.task, r.workload, r.engine, r.num_envs),
+                    f"{r.steps_per_second:,.0f}",
+                    f"{r.compile_seconds:.1f} s",
+                    f"{r.first_step_seconds:.1f} s",
+                    f"{r.reset_in_steps:.1%}",
+                    f"{r.peak_memory_mb:,.0f} MB",
+                    f"{r.mean_contacts:.0f} / {r.most_contacts}",
+                    r.faults,
+                )
+                for r in results
+            ],
+        )
+    if args.plot:
+        from libero_mjx.benchmark.plot import plot
+
+        hardware = machine["device"] if on_gpu else f"{machine['cpu']}, {machine['cores']} cores"
+        plot(results, f"Engine {results[0].engine} on {hardware}", args.plot)
+    return 0
+
+
+def _check_plot(path: Path) -> None:
+    """Before minutes of measuring, not after."""
+    if importlib.util.find_spec("matplotlib") is None:
+        raise UnavailableError("--plot needs Matplotlib: install the `plot` extra.")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
+        raise InvalidValueError(
+            f"--plot must be a .png, .svg or .pdf in a folder that exists, not {path}."
+        )

@@ -1,0 +1,42 @@
+"""Parse a task file, and compile its scene and goal."""
+
+import argparse
+from pathlib import Path
+
+from libero_mjx.bddl.parser import read_task
+from libero_mjx.cli.common import print_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE.bddl")
+
+
+def run(args: argparse.Namespace) -> int:
+    spec = read_task(args.file)
+
+    from libero_mjx.goals.lint import ignored_facts
+    from libero_mjx.goals.table import goal_table
+    from libero_mjx.scene.compiler import compile_scene
+
+    model = compile_scene(spec)
+    goal_table(spec, model)
+    result = {
+        "instruction": spec.instruction,
+        "language": spec.language_instruction,
+        "fixtures": [name for name in spec.entity_categories if name in spec.fixture_names],
+        "objects": list(spec.object_names),
+        "goal": str(spec.goal),
+        "state_size": 1 + model.nq + model.nv,
+    }
+    warnings = list(ignored_facts(spec))
+    if args.json:
+        print_json(result | {"warnings": warnings})
+        return 0
+    for warning in warnings:
+        print(f"warning: {warning}")
+    for key, value in result.items():
+        print(
+            f"{key.replace('_', ' '):12} {', '.join(value) if isinstance(value, list) else value}"
+        )
+    print("The task compiles.")
+    return 0

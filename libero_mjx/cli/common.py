@@ -1,0 +1,55 @@
+"""Arguments and output that the commands share. Commands import JAX only once they run."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+
+def count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def integers(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of integers such as 0,3,7"
+        ) from None
+
+
+def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--engine", choices=("auto", "cpu", "mjx"), default="auto")
+    parser.add_argument("--max-contacts", type=count, help="contacts to make room for in each env")
+
+
+def engine_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {"engine": args.engine, "max_contacts": args.max_contacts}
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, indent=1))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    # Names stay text, and in a pipe they stay on one line.
+    Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000
+    ).print(table)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if value is None else str(value)

@@ -1,0 +1,66 @@
+"""Play recorded episodes open loop, and report success and drift."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", type=Path, nargs="+", metavar="PATH", help=".npz episodes, or folders"
+    )
+    parser.add_argument("--task-name", "--task", help="default: the name of the file or its folder")
+    parser.add_argument(
+        "--repeats", type=int, default=5, help="of the last action, if not yet at the goal"
+    )
+    common.add_engine_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.replay import load_episodes, replay, tasks_of
+    from libero_mjx.suite import make_suite
+
+    if args.repeats < 0:
+        raise InvalidValueError(f"--repeats must be 0 or more, not {args.repeats}.")
+    episodes = load_episodes(args.paths, args.task_name)
+    suite = make_suite(tasks_of(episodes), protocol="raw", **common.engine_settings(args))
+    results = replay(suite, episodes, args.repeats)
+    reached, faults = sum(r.success for r in results), sum(r.fault for r in results)
+    if args.json:
+        rows = list(map(dataclasses.asdict, results))
+        common.print_json(
+            {"engine": suite.engine, "successes": reached, "faults": faults, "episodes": rows}
+        )
+        return int(faults > 0)
+    common.print_table(
+        (
+            "Episode",
+            "Steps",
+            "Recorded success",
+            "Success",
+            "At step",
+            "Arm drift, mrad",
+            "Object drift, mm",
+        ),
+        [
+            (
+                Path(*Path(r.file).parts[-2:]),
+                r.steps,
+                r.recorded_success,
+                "fault" if r.fault else r.success,
+                r.success_step,
+                *(
+                    None if drift is None else f"{1000 * drift:.2f}"
+                    for drift in (r.arm_drift, r.object_drift)
+                ),
+            )
+            for r in results
+        ],
+    )
+    print(
+        f"{reached} of {len(results)} episodes reach the goal on {suite.engine}; {faults} faulted."
+    )
+    return int(faults > 0)

@@ -1,0 +1,89 @@
+"""Step a few envs of one task with random actions, to see that everything works."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--task-name",
+        "--task",
+        default="libero_object/0",
+        help="suite/index, a name or a .bddl file",
+    )
+    parser.add_argument("--bundle-root", type=Path, help="a folder of state bundles of your own")
+    parser.add_argument("--init-ids", type=common.integers, help="one start for each env, as 0,3,7")
+    parser.add_argument("--num-envs", type=common.count, help="default: one for each init id, or 2")
+    parser.add_argument("--steps", type=common.count, default=20)
+    parser.add_argument("--seed", type=int, default=0, help="of the actions")
+    common.add_engine_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.init_ids and args.num_envs not in (None, len(args.init_ids)):
+        raise InvalidValueError(
+            f"--init-ids gives {len(args.init_ids)} id(s) ({','.join(map(str, args.init_ids))}), but "
+            f"--num-envs is {args.num_envs}. Give one id for each env, or leave --num-envs out."
+        )
+    import jax
+    import numpy as np
+
+    from libero_mjx.env import make
+
+    env = make(args.task_name, bundle_root=args.bundle_root, **common.engine_settings(args))
+    init_ids = args.init_ids or _first_ids(env.init_ids, args.num_envs)
+    state = jax.tree.map(lambda *rows: np.stack(rows), *map(env.reset_to, init_ids))
+    rng = np.random.default_rng(abs(args.seed))
+    step = jax.jit(jax.vmap(env.step))
+    seconds = []
+    for _ in range(args.steps):
+        started = time.perf_counter()
+        state = jax.device_get(
+            step(state, rng.uniform(-1, 1, (len(init_ids), 7)).astype(np.float32))
+        )
+        seconds.append(time.perf_counter() - started)
+
+    rate = len(init_ids) / float(np.mean(seconds[1:])) if args.steps > 1 else None
+    result = {
+        "task": env.spec.name,
+        "instruction": env.instruction,
+        "engine": env.engine,
+        "num_envs": len(init_ids),
+        "init_ids": init_ids,
+        "steps": args.steps,
+        "first_step_seconds": seconds[0],
+        "steps_per_second": rate,
+        "success": state.success.tolist(),
+        "fault": state.fault.tolist(),
+    }
+    if args.json:
+        common.print_json(result)
+    else:
+        print(f"Task: {env.instruction}")
+        print(
+            f"Engine {env.engine}: {len(init_ids)} env(s) took {args.steps} step(s) from starts {init_ids}"
+        )
+        print(f"First step {seconds[0]:.1f} s" + (f", then {rate:,.0f} steps/s" if rate else ""))
+        print(f"{state.success.sum()} at the goal, {state.fault.sum()} faulted")
+        print(
+            "FAILED: see 'Faults' in docs/engines.md, and --max-contacts."
+            if state.fault.any()
+            else "OK"
+        )
+    return int(state.fault.any())
+
+
+def _first_ids(stored: Sequence[int], num_envs: int | None) -> list[int]:
+    if not stored:
+        return [0]  # `reset_to` says what is missing
+    if (num_envs or 0) > len(stored):
+        raise InvalidValueError(
+            f"--num-envs is {num_envs}, but the bundle has {len(stored)} starts. "
+            "Use fewer envs, or repeat starts with --init-ids."
+        )
+    return list(stored[: num_envs or 2])
