@@ -1,0 +1,90 @@
+import dataclasses
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from helpers import BOWL_ON_PLATE, assert_same_bits, episode_of, pick, play, random_actions, shared_env
+
+from bench import repeatability
+
+IDLE = np.zeros(7, np.float32)
+
+
+def test_same_bits_alone_in_a_batch_and_in_another_process():
+    check = repeatability.check()
+    assert check.met, check.measured
+
+
+def test_groups_and_threads_change_no_bit():
+    env, actions = shared_env(), random_actions(150)
+    state = jax.vmap(env.reset_to)(np.arange(150) % 50)
+    in_groups = jax.vmap(shared_env(num_threads=1).step)(state, actions)
+    assert_same_bits(pick(in_groups, 149), env.step(pick(state, 149), actions[149]))
+
+
+def test_python_threads_can_share_an_env():
+    env = shared_env()
+
+    def run(seed):
+        return jax.device_get(play(env, env.reset_to(seed), random_actions(10, seed=seed)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_same_bits(list(pool.map(run, range(4))), list(map(run, range(4))))
+
+
+@pytest.mark.parametrize("task", [BOWL_ON_PLATE, "KITCHEN_SCENE2_stack_the_middle_black_bowl_on_the_back_black_bowl"])
+def test_a_met_goal_stays_met_while_the_objects_sleep(task):
+    env, episode = shared_env(task), episode_of(task)
+    state = play(env, env.reset_from(episode.init_state, episode.fixture_poses), episode.actions)
+    state = play(env, state, [[0, 0, 0.5, 0, 0, 0, -1]] * 10)
+    for _ in range(100):
+        state = env.step(state, IDLE)
+        assert state.success
+    assert state.sleep[1:].all()
+
+
+def test_sleep_moves_no_object_by_more_than_a_millimetre():
+    episode = episode_of(BOWL_ON_PLATE)
+    asleep, awake = (
+        play(env, env.reset_from(episode.init_state, episode.fixture_poses), episode.actions)
+        for env in (shared_env(), shared_env(sleep=False))
+    )
+    assert asleep.sleep.any() and not awake.sleep.any()
+    np.testing.assert_allclose(asleep.obs["object_pos"], awake.obs["object_pos"], atol=1e-3)
+
+
+def test_a_sleeping_object_that_the_caller_lifts_falls():
+    env = shared_env()
+    state = play(env, env.reset_to(0), [IDLE] * 5)
+    assert state.sleep[1]
+    lifted = dataclasses.replace(state, qpos=state.qpos.at[11].add(0.1))
+    assert env.step(lifted, IDLE).qpos[11] < lifted.qpos[11] - 0.01
+
+
+SHARDED = """
+import sys, jax, numpy as np, libero_mjx as lm
+from jax.sharding import PartitionSpec as P
+
+env = lm.make("libero_goal/8", engine=sys.argv[1])
+state = jax.device_get(jax.vmap(env.reset_to)(np.arange(4)))
+actions = np.random.default_rng(0).uniform(-1, 1, (2, 4, 7)).astype(np.float32)
+
+def rollout(state, actions):
+    return jax.lax.scan(lambda s, a: (jax.vmap(env.step)(s, a), None), state, actions)[0]
+
+mesh = jax.sharding.Mesh(jax.devices(), "envs")
+specs = dict(in_specs=(P("envs"), P(None, "envs")), out_specs=P("envs"), check_vma=False)
+sharded = jax.jit(jax.shard_map(rollout, mesh=mesh, **specs))(state, actions)
+assert len(sharded.qpos.devices()) == 2 and not sharded.fault.any()
+np.testing.assert_allclose(sharded.qpos, jax.jit(rollout)(state, actions).qpos, rtol=0, atol=float(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(("engine", "tolerance"), [("cpu", "0"), ("mjx", "1e-5")])
+def test_step_runs_under_shard_map(engine, tolerance):
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", SHARDED, engine, tolerance], env=os.environ | devices, check=True)

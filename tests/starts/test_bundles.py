@@ -1,0 +1,147 @@
+import json
+import pickle
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import BOWL_ON_PLATE, DATA, shared_env
+
+import libero_mjx as lm
+from libero_mjx import catalog
+from libero_mjx.assets.store import fetch
+from libero_mjx.simulation import Scenes
+from libero_mjx.starts.pruned_init import read_pruned_init
+from libero_mjx.starts.stored import convert_init_file, load_starts, task_folder
+
+POS = "entity/plate_1/root_pos_world"
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """A copy of a shipped bundle under `tmp_path`, and a function that edits it."""
+    spec = lm.get_task_spec(BOWL_ON_PLATE)
+    folder = task_folder(spec, tmp_path) / "state-bundle"
+    shutil.copytree(task_folder(spec) / "state-bundle", folder)
+
+    def edit(change):
+        description, arrays = json.loads((folder / "task.json").read_text()), dict(np.load(folder / "states.npz"))
+        change(description, arrays)
+        (folder / "task.json").write_text(json.dumps(description))
+        np.savez(folder / "states.npz", **arrays)
+
+    return folder, edit
+
+
+def load(root):
+    env = shared_env()
+    return load_starts(env.spec, env.mj_model, task_folder(env.spec, root), corrected=True)
+
+
+def test_every_task_ships_fifty_starts_that_begin_with_upstreams():
+    scenes = Scenes(catalog.resolve_tasks(lm.get_task_names()))
+    for task_id, spec in enumerate(scenes.specs):
+        starts = load_starts(spec, scenes.model_of(task_id), task_folder(spec), corrected=False)
+        recorded = np.load(DATA / "tasks" / spec.suite_name / f"{spec.name}.npz")
+        assert starts.init_ids.tolist() == list(range(50))
+        np.testing.assert_array_equal(starts.flat_states()[0], recorded["init_state"])
+
+
+def test_converting_upstreams_file_gives_the_shipped_bundle(tmp_path):
+    env = shared_env()
+    (source,) = fetch([catalog.init_file(BOWL_ON_PLATE)])
+    convert_init_file(env.spec, env.mj_model, source, task_folder(env.spec, tmp_path))
+    ours, shipped = (lm.load_state_bundle(task_folder(env.spec, root) / "state-bundle") for root in (tmp_path, None))
+    assert ours.entities == shipped.entities
+    for key, array in shipped.arrays.items():
+        np.testing.assert_allclose(ours.arrays[key], array, atol=1e-12)
+
+
+def test_a_users_bundle_keeps_its_own_ids(tmp_path, copy):
+    def keep_two(description, arrays):
+        description["init_ids"] = [70, 3]
+        arrays.update({key: array[[7, 3]] for key, array in arrays.items()})
+
+    copy[1](keep_two)
+    env = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="raw", bundle_root=tmp_path)
+    assert env.init_ids == (70, 3)
+    assert env.reset_to(70).init_id == 70
+    np.testing.assert_array_equal(env.reset_to(70).qpos, shared_env(protocol="raw").reset_to(7).qpos)
+    with pytest.raises(KeyError, match="70, 3"):
+        env.reset_to(0)
+
+
+def test_fingers_that_both_count_positive_are_understood(tmp_path, copy):
+    expected = load(tmp_path)
+    key = "entity/robot/joint/finger_joint2/qpos"
+    copy[1](lambda _, arrays: arrays.update({key: -arrays[key]}))
+    np.testing.assert_array_equal(load(tmp_path).qpos, expected.qpos)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        (lambda d, a: a.pop(POS), ValueError, POS),
+        (lambda d, a: a.update(extra=a[POS]), ValueError, "'extra'"),
+        (lambda d, a: a.update({POS: np.float32(a[POS])}), TypeError, POS),
+        (lambda d, a: a.update({POS: a[POS][:9]}), ValueError, POS),
+        (lambda d, a: a.update({POS: a[POS].astype(object)}), ValueError, POS),
+        (lambda d, a: a[POS].fill(np.nan), ValueError, POS),
+        (lambda d, a: a["entity/plate_1/root_quat_wxyz_world"].fill(1), ValueError, "plate_1/root_quat"),
+        (lambda d, a: a["entity/robot/root_pos_world"].fill(0), ValueError, "robot/root_pos_world"),
+        (lambda d, a: d.update(task_name="other"), ValueError, "task_name"),
+        (lambda d, a: d.update(init_ids=[0] * 50), ValueError, "init_ids"),
+        (lambda d, a: d.update(init_ids=[[0]]), ValueError, "init_ids"),
+        (lambda d, a: d.update(format_version=2), ValueError, "format_version"),
+        (lambda d, a: d.pop("entities"), ValueError, "entities"),
+        (lambda d, a: d["entities"][0]["joint_names"].reverse(), ValueError, "joint_names"),
+        (lambda d, a: d["entities"][1].update(semantic_name="a/b"), ValueError, "semantic_name"),
+        (lambda d, a: d["entities"][1].pop("root_link_name"), ValueError, "root_link_name"),
+    ],
+)
+def test_a_damaged_bundle_names_the_key(tmp_path, copy, change, error, message):
+    copy[1](change)
+    with pytest.raises(error, match=message) as caught:
+        load(tmp_path)
+    assert isinstance(caught.value, lm.LiberoError)
+
+
+@pytest.mark.parametrize("name", ["task.json", "states.npz"])
+def test_a_cut_or_missing_file_is_named(tmp_path, copy, name):
+    path = copy[0] / name
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(ValueError, match=name):
+        load(tmp_path)
+    path.unlink()
+    with pytest.raises(FileNotFoundError, match=name):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("objects", [{"nobody": {"0": [0] * 7}}, {"plate_1": {"0": [0] * 7}}, {"plate_1": 3}])
+def test_damaged_corrections_are_named(tmp_path, copy, objects):
+    (copy[0].parent / "corrections.json").write_text(json.dumps({"objects": objects}))
+    with pytest.raises(ValueError, match=r"corrections\.json"):
+        load(tmp_path)
+
+
+def saved_like_torch(path, value, protocol=2):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps(value, protocol))
+    return path
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, list])
+def test_init_files_are_read_however_the_array_was_saved(tmp_path, protocol, form):
+    states = np.arange(12.0).reshape(3, 4)
+    np.testing.assert_array_equal(read_pruned_init(saved_like_torch(tmp_path / "a", form(states), protocol)), states)
+
+
+def test_an_init_file_cannot_run_code(tmp_path):
+    class MakesAFile:
+        def __reduce__(self):
+            return open, (str(tmp_path / "made"), "w")
+
+    with pytest.raises(ValueError, match=r"asks for .*open"):
+        read_pruned_init(saved_like_torch(tmp_path / "a", MakesAFile()))
+    assert not (tmp_path / "made").exists()
