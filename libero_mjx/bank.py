@@ -82,6 +82,7 @@ def _cache_file(
         jax.__version__,
         jax.default_backend(),
         layout_of(scenes.specs[task_id]),
+        scenes.model_of(task_id).narena,
         protocol.settle_steps,
         protocol.settle_action,
         settings.sleep,

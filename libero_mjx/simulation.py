@@ -32,13 +32,13 @@ _LARGEST_SOUND_VALUE = 1e10  # as MuJoCo's own check
 class Scenes:
     """The compiled scenes of some tasks. Tasks with equal layouts share one."""
 
-    def __init__(self, specs: Sequence[TaskSpec]) -> None:
+    def __init__(self, specs: Sequence[TaskSpec], max_contacts: int | None = None) -> None:
         self.specs = tuple(specs)
         layouts = [layout_of(spec) for spec in specs]
         by_layout: dict[Layout, mujoco.MjModel] = {}
         for spec, layout in zip(specs, layouts, strict=True):
             if layout not in by_layout:
-                by_layout[layout] = compile_scene(spec)
+                by_layout[layout] = compile_scene(spec, max_contacts)
         self.models = list(by_layout.values())
         self.of_task = np.array([list(by_layout).index(layout) for layout in layouts], np.int32)
         self.nq, self.nv, self.ntree, self.nfixture = np.max(
@@ -85,21 +85,20 @@ class Dynamics:
         sleep = select(state.sleep_stamp == _stamp(state), state.sleep, 0)
         physics = Physics(state.qpos, state.qvel, state.warm_start, sleep, state.fixture_poses)
         command = Command(
-            action=action,
+            action=action.T,
             is_new_action=jnp.ones_like(fault),
-            target=Target(jnp.zeros_like(action[:, :3]), state.target_rot),
+            target=Target(jnp.zeros_like(action.T[:3]), jnp.moveaxis(state.target_rot, 0, -1)),
             gripper=state.gripper_command,
             just_reset=state.just_reset,
         )
         scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
-        physics, command, failed = self._engine.advance(
-            scene, physics, command, self._controller.substep
-        )
+        physics, memory, failed = self._engine.advance(scene, physics, command.pack().T, self._controller.substep)
+        command = Command.unpack(memory.T)
         moved = dataclasses.replace(
             state,
             **physics._asdict(),
             time=state.time + SUBSTEPS * TIMESTEP,
-            target_rot=command.target.rot,
+            target_rot=jnp.moveaxis(command.target.rot, -1, 0),
             gripper_command=command.gripper,
             just_reset=command.just_reset,
         )

@@ -38,7 +38,7 @@ class Tasks:
         enable_compilation_cache()
         self.protocol = get_protocol(protocol)
         self.engine = settings.chosen
-        self.scenes = scenes = Scenes(specs)
+        self.scenes = scenes = Scenes(specs, settings.max_contacts)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in specs)
         judge = Judge(scenes, self.max_steps, mask_objects)
         self._dynamics = dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))

@@ -177,9 +177,13 @@ def test_nan_faults_one_env_until_reset(engine):
 
 
 @both_engines
-def test_a_full_contact_buffer_faults(engine):
-    env = lm.make(BOWL_ON_PLATE, engine=engine, max_contacts=4)
-    assert jax.vmap(env.step)(starts(env, 2), np.zeros((2, 7))).fault.all()
+def test_a_full_contact_buffer_faults_and_max_contacts_raises_it(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
+    monkeypatch.setattr("libero_mjx.scene.compiler._LEAST_CONTACTS", 40)
+    for max_contacts, faults in ((40, True), (400, False)):
+        env = lm.make("libero_object/0", engine=engine, protocol="raw", max_contacts=max_contacts)
+        # These starts have 204 contacts, with their objects sunk into the floor.
+        assert jax.vmap(env.step)(starts(env, 2), np.zeros((2, 7))).fault.tolist() == [faults] * 2
 
 
 def test_a_state_survives_pickling():

@@ -1,5 +1,6 @@
 """From an action to the actuators' inputs, at every physics substep."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -17,13 +18,24 @@ _GRIPPER_STEP = 0.01
 
 
 class Command(NamedTuple):
-    """What the controller carries from one substep to the next."""
+    """What the controller carries from one substep to the next, with envs on the last axis."""
 
     action: jax.Array
     is_new_action: jax.Array
     target: osc.Target
     gripper: jax.Array  # from -1, open, to 1, closed
     just_reset: jax.Array
+
+    def pack(self) -> jax.Array:
+        """As one array, since each array in a loop costs XLA time at every turn."""
+        envs = len(self.gripper)
+        return jnp.vstack([leaf.reshape(math.prod(leaf.shape[:-1]), envs) for leaf in jax.tree.leaves(self)])
+
+    @classmethod
+    def unpack(cls, packed: jax.Array) -> "Command":
+        action, is_new, pos, rot, gripper, just_reset = jnp.split(packed, np.cumsum([7, 1, 3, 9, 1]))
+        target = osc.Target(pos, rot.reshape(3, 3, packed.shape[-1]))
+        return cls(action, is_new[0] != 0, target, gripper[0], just_reset[0] != 0)
 
 
 class Controller:
@@ -32,12 +44,11 @@ class Controller:
         self._at_home = _dynamics_at_home(model)
         self._low, self._high = np.float32(model.actuator_ctrlrange.T)[..., None]
         self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
-        # Takes a `Command` and the robot's joint state, with envs on the last axis.
         self.substep = for_each_tile(self._substep)
 
-    def _substep(
-        self, command: Command, qpos: jax.Array, qvel: jax.Array
-    ) -> tuple[Command, jax.Array]:
+    def _substep(self, packed: jax.Array, robot: jax.Array) -> tuple[jax.Array, jax.Array]:
+        command = Command.unpack(packed)
+        qpos, qvel = jnp.split(robot, [panda.ROBOT.stop])
         arm = self._arm.dynamics(qpos, qvel)
         # Upstream's controller still holds the home pose's terms in the first substep after a
         # reset, all but the bias. Without this the arm ends 1e-2 rad from upstream's.
@@ -56,7 +67,7 @@ class Controller:
         ctrl = jnp.vstack([osc.torques(arm, q, qvel, target), half_opening, -half_opening])
         never = jnp.zeros_like(command.just_reset)
         return (
-            Command(command.action, never, target, gripper, never),
+            Command(command.action, never, target, gripper, never).pack(),
             jnp.clip(ctrl, self._low, self._high),
         )
 

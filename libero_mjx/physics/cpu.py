@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from libero_mjx.batching import TILE, on_cpu
-from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, envs_first, envs_last
+from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, robot_state
 from libero_mjx.physics.host import HostScene, Run
 from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
@@ -38,8 +38,8 @@ class CpuEngine:
         self._lease_numbers = itertools.cycle(range(2**31))
 
     def advance(
-        self, scene: jax.Array, physics: Physics, memory: Any, control: Control
-    ) -> tuple[Physics, Any, jax.Array]:
+        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
+    ) -> tuple[Physics, jax.Array, jax.Array]:
         count = len(scene)
         groups = max(1, math.ceil(count / (_ENVS_PER_THREAD * self._threads)))
         size = TILE * max(1, math.ceil(count / groups / TILE))
@@ -52,9 +52,8 @@ class CpuEngine:
         return jax.tree.map(lambda x: x.reshape(groups * size, *x.shape[2:])[:count], result)
 
     def _advance_group(
-        self, scene: jax.Array, physics: Physics, memory: Any, control: Control
-    ) -> tuple[Physics, Any, jax.Array]:
-        robot = jnp.hstack([physics.qpos[:, panda.ROBOT], physics.qvel[:, panda.ARM]]).T
+        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
+    ) -> tuple[Physics, jax.Array, jax.Array]:
         # One array in and one out, since each argument of a callback costs time at every substep.
         start = _pack(scene, physics)
         widths = np.cumsum([1, *(math.prod(field.shape[1:]) for field in physics)])[:-1]
@@ -62,21 +61,24 @@ class CpuEngine:
         def on_host(results: Any, clock: Any, ctrl: Any, start: Any) -> None:
             self._substep(results, np.asarray(clock), np.asarray(ctrl), start, widths)
 
-        outputs = (jnp.zeros_like(scene, shape=2), robot, start)
+        # The clock is the number of substeps done, and the lease that they run on.
+        outputs = (jnp.zeros(2, jnp.int32), robot_state(physics.qpos, physics.qvel), start)
         call_host = _host_call(on_host, outputs)
 
         # Loading and storing happen inside the loop, where XLA cannot share or hoist them.
-        def substep(_: jax.Array, carry: Any) -> Any:
+        def substep(carry: Any) -> Any:
             memory, (clock, robot, _) = carry
-            memory, ctrl = control(memory, *jnp.split(robot, [panda.ROBOT.stop]))
+            memory, ctrl = control(memory, robot)
             return memory, call_host(clock, ctrl, start)
 
-        memory, (_, _, end) = jax.lax.fori_loop(0, SUBSTEPS, substep, (envs_last(memory), outputs))
+        memory, (_, _, end) = jax.lax.while_loop(
+            lambda carry: carry[1][0][0] < SUBSTEPS, substep, (memory.T, outputs)
+        )
         fault, moved = _unpack(end, widths)
         moved = moved._replace(
             sleep=moved.sleep.astype(jnp.int32), fixture_poses=physics.fixture_poses
         )
-        return moved, envs_first(memory), fault != 0
+        return moved, memory.T, fault != 0
 
     def _substep(
         self, results: Any, clock: np.ndarray, ctrl: np.ndarray, start: Any, widths: np.ndarray

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
+
+from libero_mjx.scene import panda
 
 SUBSTEPS = 25
 
@@ -19,26 +22,21 @@ class Physics(NamedTuple):
     fixture_poses: jax.Array
 
 
-# (memory, the robot's 9 positions, the arm's 7 velocities) to (memory, 9 actuator inputs).
-# All of these have envs on the last axis.
-Control = Callable[[Any, jax.Array, jax.Array], tuple[Any, jax.Array]]
+# From (memory, `robot_state`) to (memory, 9 actuator inputs). Each is a matrix, one column an env.
+Control = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 
 
 class Engine(Protocol):
     def advance(
-        self, scene: jax.Array, physics: Physics, memory: Any, control: Control
-    ) -> tuple[Physics, Any, jax.Array]:
+        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
+    ) -> tuple[Physics, jax.Array, jax.Array]:
         """Runs `SUBSTEPS` substeps. Returns the physics, the memory and which envs faulted.
 
-        `memory` has envs first here. An env whose scene is -1 is skipped. Its results mean nothing,
+        `memory` has one row an env here. An env whose scene is -1 is skipped. Its results mean nothing,
         and nor do those of an env that faulted.
         """
         ...
 
 
-def envs_last(tree: Any) -> Any:
-    return jax.tree.map(lambda x: jax.numpy.moveaxis(x, 0, -1), tree)
-
-
-def envs_first(tree: Any) -> Any:
-    return jax.tree.map(lambda x: jax.numpy.moveaxis(x, -1, 0), tree)
+def robot_state(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+    return jnp.hstack([qpos[:, panda.ROBOT], qvel[:, panda.ARM]]).T

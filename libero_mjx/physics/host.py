@@ -24,10 +24,11 @@ _FAULTS = [
 class HostScene:
     """A scene as the C engine runs it."""
 
-    def __init__(self, model: mujoco.MjModel, sleep: bool, max_contacts: int) -> None:
-        self.fixture_bodies = np.flatnonzero(model.body_mocapid >= 0)
-        self.model = model = copy.copy(model)
+    def __init__(self, model: mujoco.MjModel, sleep: bool) -> None:
         self.sleep = sleep
+        self.model = model = copy.copy(model)
+        # Fixtures become fixed bodies again, placed through the model: nothing sleeps on a mocap body.
+        self.fixture_bodies = np.flatnonzero(model.body_mocapid >= 0)
         model.body_mocapid[:] = -1
         model.body_weldid[np.isin(model.body_weldid, self.fixture_bodies)] = 0
         # A simulation that blows up must show as a fault, not come back as a fresh one.

@@ -15,7 +15,7 @@ from mujoco.mjx.warp.types import GraphMode
 
 from libero_mjx.batching import TILE, on_cpu, select
 from libero_mjx.physics.buffers import Buffers, buffers_for
-from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, envs_first, envs_last
+from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, robot_state
 from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
 
@@ -67,8 +67,8 @@ class WarpScene:
         ).reshape(-1, 7)
 
     def advance(
-        self, active: jax.Array, physics: Physics, memory: Any, control: Control
-    ) -> tuple[Physics, Any, jax.Array]:
+        self, active: jax.Array, physics: Physics, memory: jax.Array, control: Control
+    ) -> tuple[Physics, jax.Array, jax.Array]:
         nq, nv, count = self._mj_model.nq, self._mj_model.nv, len(active)
         fixtures = select(
             active, physics.fixture_poses[:, : self._mj_model.nmocap], self._parked_fixtures[None]
@@ -85,14 +85,12 @@ class WarpScene:
         )(physics.qpos, physics.qvel, physics.warm_start, fixtures)
         lanes = TILE * math.ceil(count / TILE) if on_cpu() else count
 
-        def as_lanes(tree: Any) -> Any:
-            return envs_last(jax.tree.map(lambda x: pad_to(x, (lanes, *x.shape[1:])), tree))
+        def as_lanes(columns: jax.Array) -> jax.Array:
+            return pad_to(columns, (len(columns), lanes))
 
         def substep(_: jax.Array, carry: Any) -> Any:
             data, memory = carry
-            memory, ctrl = control(
-                memory, *as_lanes((data.qpos[:, panda.ROBOT], data.qvel[:, panda.ARM]))
-            )
+            memory, ctrl = control(memory, as_lanes(robot_state(data.qpos, data.qvel)))
             # A world of NaNs could pass every collision filter, and fill the pool that all share.
             is_live = active & (data._impl.overflow & int(OverflowType.BADQACC) == 0)
             live = {
@@ -105,18 +103,14 @@ class WarpScene:
             data = data.replace(**select(is_live, live, parked))
             return jax.vmap(mjx.step, (None, 0))(self._model, data), memory
 
-        data, memory = jax.lax.fori_loop(0, SUBSTEPS, substep, (data, as_lanes(memory)))
+        data, memory = jax.lax.fori_loop(0, SUBSTEPS, substep, (data, as_lanes(memory.T)))
         moved = physics._replace(
             qpos=pad_to(data.qpos, physics.qpos.shape),
             qvel=pad_to(data.qvel, physics.qvel.shape),
             warm_start=pad_to(data.qacc_warmstart, physics.qvel.shape),
             sleep=jnp.zeros_like(physics.sleep),
         )
-        return (
-            moved,
-            jax.tree.map(lambda x: x[:count], envs_first(memory)),
-            data._impl.overflow & _FAULTS != 0,
-        )
+        return moved, memory.T[:count], data._impl.overflow & _FAULTS != 0
 
     def _blank_data(self, buffers: Buffers) -> mjx.Data:
         with jax.ensure_compile_time_eval():
@@ -145,8 +139,8 @@ class MjxEngine:
         self._scene_of_task = scene_of_task
 
     def advance(
-        self, scene: jax.Array, physics: Physics, memory: Any, control: Control
-    ) -> tuple[Physics, Any, jax.Array]:
+        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
+    ) -> tuple[Physics, jax.Array, jax.Array]:
         if len(self._scenes) == 1:
             return self._scenes[0].advance(scene == 0, physics, memory, control)
         result = physics, memory, jnp.zeros(len(scene), bool)

@@ -47,7 +47,7 @@ class EngineSettings:
 
     def build(self, models: Sequence[mujoco.MjModel], scene_of_task: np.ndarray) -> Engine:
         if self.chosen == "cpu":
-            scenes = [HostScene(model, self.sleep, self.max_contacts) for model in models]
+            scenes = [HostScene(model, self.sleep) for model in models]
             return CpuEngine(scenes, self.num_threads)
         # Imported late: Warp takes seconds to load.
         from libero_mjx.physics.mjx import MjxEngine, WarpScene

@@ -14,6 +14,8 @@ from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box,
 from libero_mjx.scene.parts import Part, load_parts
 
 TIMESTEP = 0.002
+_BYTES_PER_CONTACT = 8192
+_LEAST_CONTACTS = 2000
 _FREE_JOINT_DAMPING = 0.0005
 
 
@@ -21,9 +23,12 @@ def root_body(entity: str) -> str:
     return f"{entity}_main"
 
 
-def compile_scene(spec: TaskSpec) -> mujoco.MjModel:
+def compile_scene(spec: TaskSpec, max_contacts: int | None = None) -> mujoco.MjModel:
     """The model that physics runs on: collision geoms only, with fixtures as mocap bodies."""
-    return build_scene(spec, visuals=False).compile()
+    scene = build_scene(spec, visuals=False)
+    # For the C engine. Memory that is never touched costs nothing, so the least is generous.
+    scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, _LEAST_CONTACTS)
+    return scene.compile()
 
 
 def stock_files(visuals: bool) -> set[str]:
@@ -100,6 +105,9 @@ def _furnish(scene: mujoco.MjSpec, arena: Arena, visuals: bool) -> None:
         scene.site("table_top").pos = (0, 0, half_height)
         scene.geom("table_collision").size = TABLE_HALF_SIZE
         scene.geom("table_collision").friction = arena.table_friction
+        # MuJoCo culls by bounding boxes only for a body of several geoms. With one, it would run
+        # the mesh collider on the table and every link at every substep. This one touches nothing.
+        scene.body("table").add_geom(size=(1e-4, 0, 0), group=3, contype=2, conaffinity=2)
         if visuals:
             scene.geom("table_visual").size = TABLE_HALF_SIZE
             for number, (x, y) in enumerate(((1, 1), (-1, 1), (-1, -1), (1, -1)), start=1):

@@ -52,6 +52,8 @@ def apply_corrections(starts: Starts, model: mujoco.MjModel, corrections: Correc
     for name, poses in corrections.items():
         joint = model.joint(f"{name}_joint0")
         for init_id, pose in poses.items():
+            if not abs(np.linalg.norm(pose[3:]) - 1) < 1e-3 or not np.isfinite(pose).all():
+                raise ValueError(f"{name!r} has no valid pose in start {init_id}")
             rows = starts.init_ids == init_id
             starts.qpos[rows, joint.qposadr[0] : joint.qposadr[0] + 7] = np.reshape(pose, 7)
             starts.qvel[rows, joint.dofadr[0] : joint.dofadr[0] + 6] = 0

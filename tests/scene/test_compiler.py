@@ -55,7 +55,7 @@ def test_bodies_collide_as_with_upstreams_fixed_fixtures():
     for exclude in list(plain.excludes):
         plain.delete(exclude)
     reference, ours = plain.compile(), compile_scene(spec)
-    on_host = HostScene(ours, sleep=False, max_contacts=None).model
+    on_host = HostScene(ours, sleep=False).model
 
     rng, drawer_stops = np.random.default_rng(0), 0
     scalar = np.flatnonzero(ours.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
