@@ -53,21 +53,26 @@ def for_each_env(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: jax.lax.map(lambda row: kernel(*row), args)
 
 
-def check_where(needed: jax.Array, test: Callable[..., jax.Array], *args: jax.Array) -> jax.Array:
-    """`needed & vmap(test)(*args)`. A CPU runs the test only on the rows that need it."""
+def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """`needed & vmap(test)(*args)` as a function of `needed, *args`. A CPU skips the other rows."""
     if not on_cpu():
-        return needed & jax.vmap(test)(*args)
+        return lambda needed, *args: needed & jax.vmap(test)(*args)
     kernel = _sealed(test)
 
-    def test_next(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        index, passed = carry
-        return following[index + 1], passed.at[index].set(kernel(*(arg[index] for arg in args)))
+    def sparse(needed: jax.Array, *args: jax.Array) -> jax.Array:
+        count = len(needed)
+        rows = jnp.append(jnp.where(needed, jnp.arange(count), count), count)
+        next_needed = jax.lax.cummin(rows, reverse=True)
 
-    count = len(needed)
-    following = jax.lax.cummin(
-        jnp.append(jnp.where(needed, jnp.arange(count), count), count), reverse=True
-    )
-    return jax.lax.while_loop(lambda carry: carry[0] < count, test_next, (following[0], needed))[1]
+        def test_row(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            row, passed = carry
+            return next_needed[row + 1], passed.at[row].set(kernel(*(arg[row] for arg in args)))
+
+        return jax.lax.while_loop(
+            lambda carry: carry[0] < count, test_row, (next_needed[0], needed)
+        )[1]
+
+    return sparse
 
 
 def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:

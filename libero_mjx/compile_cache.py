@@ -11,4 +11,7 @@ def enable_compilation_cache() -> None:
     config = jax.config.values
     if config["jax_enable_compilation_cache"] and config["jax_compilation_cache_dir"] is None:
         compilation_cache.set_cache_dir(str(cache_dir() / "xla"))
+        # The default, one second, would leave out `reset`.
+        least = min(config["jax_persistent_cache_min_compile_time_secs"], 0.1)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least)
         compilation_cache.reset_cache()  # an earlier compilation has noted that there was none

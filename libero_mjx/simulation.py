@@ -92,7 +92,9 @@ class Dynamics:
             just_reset=state.just_reset,
         )
         scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
-        physics, memory, failed = self._engine.advance(scene, physics, command.pack().T, self._controller.substep)
+        physics, memory, failed = self._engine.advance(
+            scene, physics, command.pack().T, self._controller.substep
+        )
         command = Command.unpack(memory.T)
         moved = dataclasses.replace(
             state,

@@ -32,4 +32,10 @@ def stack_padded(trees: Sequence[Tree]) -> Tree:
 
 
 def row(table: Tree, index: Any) -> Tree:
-    return jax.tree.map(lambda column: jnp.asarray(column)[index], table)
+    """`column[index]` of every leaf. An index out of range takes the nearest row."""
+    return jax.tree.map(lambda column: _entry(column, index), table)
+
+
+@jax.jit  # so that columns of one shape are traced once
+def _entry(column: jax.Array, index: Any) -> jax.Array:
+    return column.at[index].get(mode="clip", wrap_negative_indices=False)

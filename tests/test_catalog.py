@@ -30,7 +30,9 @@ def test_task_orders():
     assert lm.get_suite_task_names("libero_100", 3)[90:] == orders[3]
 
 
-@pytest.mark.parametrize(("suite", "order"), [("libero_10", 21), ("libero_10", -1), ("libero_90", 1)])
+@pytest.mark.parametrize(
+    ("suite", "order"), [("libero_10", 21), ("libero_10", -1), ("libero_90", 1)]
+)
 def test_an_order_out_of_range_is_an_index_error(suite, order):
     with pytest.raises(IndexError):
         lm.get_suite_task_names(suite, order)

@@ -27,10 +27,14 @@ def test_tasks(run):
 
 def test_check_warns_of_facts_that_upstream_ignores(run, tmp_path):
     path = tmp_path / "a task, [mine].bddl"
-    path.write_text(TASK.replace("(On plate_1 kitchen_table_left)", "(On plate_1 kitchen_table_lft)"))
+    path.write_text(
+        TASK.replace("(On plate_1 kitchen_table_left)", "(On plate_1 kitchen_table_lft)")
+    )
     result = run("check", path)
     assert result["goal"] == "(And (On bowl_1 plate_1))"
-    assert f"{path}:18:17" in result["warnings"][0] and "'kitchen_table_left'" in result["warnings"][0]
+    assert (
+        f"{path}:18:17" in result["warnings"][0] and "'kitchen_table_left'" in result["warnings"][0]
+    )
     assert "places 'plate_1'" in result["warnings"][1]
 
 
@@ -38,19 +42,45 @@ def test_convert_then_smoke_with_underscore_spellings(run, tmp_path):
     (source,) = fetch([catalog.init_file(BOWL_ON_PLATE)])
     assert run("convert", source, "--bundle-root", tmp_path)["starts"] == 50
     assert main(["convert", str(source), "--bundle-root", str(tmp_path)]) == 2
-    result = run("smoke", "--task_name", BOWL_ON_PLATE, f"--bundle_root={tmp_path}", "--init_ids", "7, 3", "--engine", "cpu")
+    result = run(
+        "smoke",
+        "--task_name",
+        BOWL_ON_PLATE,
+        f"--bundle_root={tmp_path}",
+        "--init_ids",
+        "7, 3",
+        "--engine",
+        "cpu",
+    )
     assert (result["init_ids"], result["fault"]) == ([7, 3], [False, False])
 
 
 def test_replay(run):
-    (episode,) = run("replay", DATA / "episodes/libero_goal" / BOWL_ON_PLATE, "--engine", "cpu")["episodes"]
+    (episode,) = run("replay", DATA / "episodes/libero_goal" / BOWL_ON_PLATE, "--engine", "cpu")[
+        "episodes"
+    ]
     assert episode["success"] and episode["object_drift"] < 0.003
 
 
 def test_bench(run, tmp_path):
     plot = tmp_path / "speed.png"
-    result = run("bench", "--task", "libero_goal/0", "--num-envs", 16, "--seconds", 1, "--plot", plot, "--engine", "cpu")
-    assert [(row["workload"], row["faults"]) for row in result["rows"]] == [("episode", 0), ("random", 0)]
+    result = run(
+        "bench",
+        "--task",
+        "libero_goal/0",
+        "--num-envs",
+        16,
+        "--seconds",
+        1,
+        "--plot",
+        plot,
+        "--engine",
+        "cpu",
+    )
+    assert [(row["workload"], row["faults"]) for row in result["rows"]] == [
+        ("episode", 0),
+        ("random", 0),
+    ]
     assert all(row["most_contacts"] > 20 for row in result["rows"])
     assert plot.read_bytes().startswith(b"\x89PNG")
 
@@ -61,8 +91,19 @@ def test_a_downloaded_folder_is_enough_offline(run, tmp_path):
         "LIBERO_MJX_DATA": str(tmp_path / "data"),
         "LIBERO_MJX_CACHE": str(tmp_path / "cache"),
     }
-    command = [sys.executable, "-m", "libero_mjx", "smoke", "--task", "libero_10/9", "--engine", "cpu"]
-    output = subprocess.run(command, env=os.environ | offline, check=True, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-m",
+        "libero_mjx",
+        "smoke",
+        "--task",
+        "libero_10/9",
+        "--engine",
+        "cpu",
+    ]
+    output = subprocess.run(
+        command, env=os.environ | offline, check=True, capture_output=True, text=True
+    )
     assert output.stdout.endswith("OK\n")
     assert not (tmp_path / "cache/files").exists()
 
@@ -77,7 +118,10 @@ def test_a_downloaded_folder_is_enough_offline(run, tmp_path):
         ("smoke --bundle-root nowhere", "task.json does not exist"),
         ("smoke --task-name good.bddl", "no stored starts"),
         ("tasks --suite libero_1", "'libero_10'"),
-        ("check bad.bddl", "bad.bddl:20:21: Unknown object or region 'plat_1'. Did you mean 'plate_1'"),
+        (
+            "check bad.bddl",
+            "bad.bddl:20:21: Unknown object or region 'plat_1'. Did you mean 'plate_1'",
+        ),
         ("check nothing.bddl", "no task file nothing.bddl"),
         ("replay bad.bddl", "cannot be read as NumPy data"),
         ("replay .", "no .npz episode"),

@@ -6,7 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import BOWL_ON_PLATE, TASK, assert_same_bits, episode_of, pick, play, random_actions, shared_env
+from helpers import (
+    BOWL_ON_PLATE,
+    TASK,
+    assert_same_bits,
+    episode_of,
+    pick,
+    play,
+    random_actions,
+    shared_env,
+)
 
 import libero_mjx as lm
 
@@ -60,7 +69,9 @@ def test_branches_from_one_state_in_one_program_do_not_mix():
     env, actions = shared_env(), random_actions(3)
     state = env.reset_to(0)
     expected = [env.step(state, action) for action in actions]
-    assert_same_bits(jax.jit(lambda: [env.step(state, action) for action in actions[:2]])(), expected[:2])
+    assert_same_bits(
+        jax.jit(lambda: [env.step(state, action) for action in actions[:2]])(), expected[:2]
+    )
     assert_same_bits(pick(jax.vmap(env.step, (None, 0))(state, actions), 2), expected[2])
 
 
@@ -134,7 +145,9 @@ def test_success_is_not_latched_and_does_not_stop_the_simulation():
     env, episode = shared_env(), episode_of(BOWL_ON_PLATE)
     state = env.reset_from(episode.states[-1], episode.fixture_poses)
     np.testing.assert_array_equal(env.flatten(state), np.float32(episode.states[-1]))
-    assert state.success and state.terminated and state.reward == 1 and state.goal.tolist() == [True]
+    assert (
+        state.success and state.terminated and state.reward == 1 and state.goal.tolist() == [True]
+    )
     lifted = env.step(dataclasses.replace(state, qpos=state.qpos.at[11].add(0.3)), np.zeros(7))
     assert not (lifted.success or lifted.terminated or lifted.reward)
     assert lifted.time > state.time
@@ -156,14 +169,19 @@ def test_observations_follow_upstreams_conventions():
         np.testing.assert_allclose(obs["eef_pos"], recorded["eef_pos"][t], atol=2e-3)
         np.testing.assert_allclose(obs["eef_quat"], recorded["eef_quat"][t], atol=2e-3)
         np.testing.assert_allclose(obs["gripper_joint_pos"], recorded["gripper_qpos"][t], atol=1e-3)
-        np.testing.assert_allclose(obs["object_quat"][0], episode.states[t][[14, 15, 16, 13]], atol=1e-6)
+        np.testing.assert_allclose(
+            obs["object_quat"][0], episode.states[t][[14, 15, 16, 13]], atol=1e-6
+        )
 
 
 @both_engines
 def test_nan_faults_one_env_until_reset(engine):
     env, episode = shared_env(engine=engine), episode_of(BOWL_ON_PLATE)
     flat, actions = np.tile(episode.states[-1], (4, 1)), np.zeros((4, 7), np.float32)
-    reset, step = jax.vmap(lambda f: env.reset_from(f, episode.fixture_poses)), jax.jit(jax.vmap(env.step))
+    reset, step = (
+        jax.vmap(lambda f: env.reset_from(f, episode.fixture_poses)),
+        jax.jit(jax.vmap(env.step)),
+    )
     clean = step(step(reset(flat), actions), actions)
 
     bad_actions = actions.copy()
@@ -206,7 +224,8 @@ def test_a_task_file_runs_from_a_given_state(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"engine": "gpu"}, {"protocol": "open_pi"}, {"max_contacts": 0}, {"graph_mode": "x"}]
+    "settings",
+    [{"engine": "gpu"}, {"protocol": "open_pi"}, {"max_contacts": 0}, {"graph_mode": "x"}],
 )
 def test_bad_settings_are_named(settings):
     with pytest.raises(lm.LiberoError, match=str(*settings.values())):

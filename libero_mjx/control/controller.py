@@ -29,11 +29,15 @@ class Command(NamedTuple):
     def pack(self) -> jax.Array:
         """As one array, since each array in a loop costs XLA time at every turn."""
         envs = len(self.gripper)
-        return jnp.vstack([leaf.reshape(math.prod(leaf.shape[:-1]), envs) for leaf in jax.tree.leaves(self)])
+        return jnp.vstack(
+            [leaf.reshape(math.prod(leaf.shape[:-1]), envs) for leaf in jax.tree.leaves(self)]
+        )
 
     @classmethod
     def unpack(cls, packed: jax.Array) -> "Command":
-        action, is_new, pos, rot, gripper, just_reset = jnp.split(packed, np.cumsum([7, 1, 3, 9, 1]))
+        action, is_new, pos, rot, gripper, just_reset = jnp.split(
+            packed, np.cumsum([7, 1, 3, 9, 1])
+        )
         target = osc.Target(pos, rot.reshape(3, 3, packed.shape[-1]))
         return cls(action, is_new[0] != 0, target, gripper[0], just_reset[0] != 0)
 

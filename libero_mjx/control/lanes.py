@@ -19,10 +19,12 @@ def contract(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:
     return materialise(sum(terms[1:], terms[0]))
 
 
+@jax.jit
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     return contract(a[..., :, :, None, :], b[..., None, :, :, :], -3)
 
 
+@jax.jit
 def matvec(matrix: jax.Array, vector: jax.Array) -> jax.Array:
     return contract(matrix, vector[..., None, :, :], -2)
 

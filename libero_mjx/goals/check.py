@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.batching import check_where, for_each_env, over_envs
+from libero_mjx.batching import for_each_env, over_envs, where_needed
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.goals.table import Atom, GoalTable, Test, goal_table
 from libero_mjx.goals.touch import touching
@@ -50,6 +50,7 @@ class Goals:
     def __init__(self, tables: Sequence[GoalTable]) -> None:
         self._table = stack_padded(tables)
         self._placed = for_each_env(self._placed_in_env)
+        self._touch = where_needed(self._touching)
 
     def __call__(self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> GoalResult:
         table = self._table
@@ -59,7 +60,7 @@ class Goals:
             needed = atoms & row(table.atoms.needs_touch, task_id)
             env, atom = np.indices(needed.shape, np.int32).reshape(2, -1)
             pairs = task_id[env], jnp.asarray(atom), qpos[env], fixture_poses[env]
-            touch = check_where(needed.ravel(), self._touching, *pairs)
+            touch = self._touch(needed.ravel(), *pairs)
             atoms = jnp.where(needed, touch.reshape(needed.shape), atoms)
 
         def settle(index: jax.Array, gates: jax.Array) -> jax.Array:

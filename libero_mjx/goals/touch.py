@@ -4,7 +4,6 @@ This is the test that MuJoCo makes before it adds a contact. Making it here give
 same answer, at a reset too, and for sleeping objects, which have no contacts in the engine.
 """
 
-import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -47,32 +46,30 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
 
 
 def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
-    def placed(boxes: Boxes) -> tuple[jax.Array, list[jax.Array]]:
+    def placed(boxes: Boxes) -> tuple[jax.Array, jax.Array]:
         centres, quats = locate(boxes.frames, qpos, fixture_poses)
-        axes = materialise(rotate(quats[:, None], jnp.eye(3, dtype=quats.dtype)))
-        return centres, list(jnp.unstack(axes, axis=1))
+        return centres, materialise(rotate(quats[None], jnp.eye(3, dtype=quats.dtype)[:, None]))
 
-    # From here on, every value is a matrix: a's boxes down, b's across.
+    # The last two axes of every value run over a's boxes and b's. Before them come a's axis i,
+    # b's axis j, or both.
     (centres_a, axes_a), (centres_b, axes_b) = placed(a), placed(b)
+    axes_a, axes_b = axes_a[:, :, None], axes_b[:, None]
     size_a, size_b = a.half_sizes.T[:, :, None], b.half_sizes.T[:, None]
     offset = centres_b[None] - centres_a[:, None]
-    along, cos = materialise(
-        (
-            [dot(offset, u[:, None]) for u in axes_a],
-            [[dot(u[:, None], v[None]) for v in axes_b] for u in axes_a],
-        )
+    along_a, along_b, cos = materialise(
+        (dot(offset, axes_a), dot(offset, axes_b), dot(axes_a[:, None], axes_b[None]))
     )
     slack = TOLERANCE + a.margins[:, None] + b.margins[None]
 
-    overlap = a.present[:, None] & b.present[None]
-    for i in range(3):
-        reach = size_a[i] + sum(size_b[j] * abs(cos[i][j]) for j in range(3))
-        overlap &= abs(along[i]) <= reach + slack
-        reach = size_b[i] + sum(size_a[j] * abs(cos[j][i]) for j in range(3))
-        overlap &= abs(sum(along[j] * cos[j][i] for j in range(3))) <= reach + slack
-    for i, j in itertools.product(range(3), repeat=2):
-        i1, i2, j1, j2 = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
-        reach = size_a[i1] * abs(cos[i2][j]) + size_a[i2] * abs(cos[i1][j])
-        reach += size_b[j1] * abs(cos[i][j2]) + size_b[j2] * abs(cos[i][j1])
-        overlap &= abs(along[i2] * cos[i1][j] - along[i1] * cos[i2][j]) <= reach + slack
-    return overlap.any()
+    gap_on_a = abs(along_a) - size_a - sum(size_b[j] * abs(cos[:, j]) for j in range(3))
+    gap_on_b = abs(along_b) - size_b - sum(size_a[i] * abs(cos[i]) for i in range(3))
+    one, two = np.array([1, 2, 0]), np.array([2, 0, 1])
+    gap_on_edges = (
+        abs(along_a[two, None] * cos[one] - along_a[one, None] * cos[two])
+        - size_a[one, None] * abs(cos[two])
+        - size_a[two, None] * abs(cos[one])
+        - size_b[None, one] * abs(cos[:, two])
+        - size_b[None, two] * abs(cos[:, one])
+    )
+    overlap = (jnp.maximum(jnp.maximum(gap_on_a, gap_on_b), gap_on_edges) <= slack).all((0, 1))
+    return (overlap & a.present[:, None] & b.present[None]).any()

@@ -1,5 +1,6 @@
 """The `cpu` engine: MuJoCo's C engine on a thread pool, called from the compiled program."""
 
+import ctypes
 import itertools
 import math
 import os
@@ -21,6 +22,8 @@ from libero_mjx.tables import pad_to
 # Envs go through in groups, which bounds memory. A thread gets enough of each group that waiting
 # for the others after every substep costs little.
 _ENVS_PER_THREAD = 64
+
+_this_thread = threading.local()
 
 
 def usable_cores() -> int:
@@ -134,7 +137,12 @@ def _host_call(function: Callable[..., None], like: Any) -> Callable[..., Any]:
     """`function(results, *arguments)` fills arrays shaped as `like`."""
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), like)
     if on_cpu():
-        return buffer_callback(lambda _context, *arrays: function(*arrays), shapes)
+
+        def in_place(_context: object, *arrays: Any) -> None:
+            _keep_thread_state()
+            function(*arrays)
+
+        return buffer_callback(in_place, shapes)
 
     # Device buffers must be copied to the host and back, which costs far more.
     def copying(*arguments: Any) -> Any:
@@ -143,3 +151,10 @@ def _host_call(function: Callable[..., None], like: Any) -> Callable[..., Any]:
         return results
 
     return lambda *arguments: jax.pure_callback(copying, shapes, *arguments)
+
+
+def _keep_thread_state() -> None:
+    """Python would make and free one at each call from an XLA thread: a quarter of one env's time."""
+    if not hasattr(_this_thread, "is_kept"):
+        _this_thread.is_kept = True
+        ctypes.pythonapi.PyGILState_Ensure()

@@ -77,6 +77,7 @@ class Frames:
         return self.on_body(site.bodyid[0], site.pos, site.quat)
 
 
+@jax.jit
 def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The frame's position and quaternion. The quaternion has the sign that MuJoCo gives it."""
 
@@ -108,11 +109,13 @@ def dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return sum(others, first)
 
 
+@jax.jit
 def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
     twice = materialise(2 * jnp.cross(quat[..., 1:], vector))
     return vector + quat[..., :1] * twice + jnp.cross(quat[..., 1:], twice)
 
 
+@jax.jit
 def _compose(
     outer_pos: jax.Array, outer: jax.Array, inner_pos: jax.Array, inner: jax.Array
 ) -> tuple[jax.Array, jax.Array]:

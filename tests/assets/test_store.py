@@ -15,7 +15,9 @@ from libero_mjx.errors import UnavailableError
 from libero_mjx.scene.compiler import stock_files
 
 CONTENT = b"(define)" * 100
-ENTRY = manifest.Entry("libero/a.bddl", len(CONTENT), hashlib.sha256(CONTENT).hexdigest(), "pkg==1.0")
+ENTRY = manifest.Entry(
+    "libero/a.bddl", len(CONTENT), hashlib.sha256(CONTENT).hexdigest(), "pkg==1.0"
+)
 WHEEL = "/pkg-1.0-py3-none-any.whl"
 
 
@@ -81,7 +83,11 @@ def test_reads_one_member_of_a_wheel_and_only_once(server):
     assert fetched().read_bytes() == CONTENT
 
 
-@pytest.mark.parametrize("wheel", [None, wheel_holding(b"other"), wheel_holding(CONTENT)[:5000]], ids=["absent", "altered", "cut"])
+@pytest.mark.parametrize(
+    "wheel",
+    [None, wheel_holding(b"other"), wheel_holding(CONTENT)[:5000]],
+    ids=["absent", "altered", "cut"],
+)
 def test_falls_back_to_the_repository(server, wheel):
     server.pages |= {WHEEL: wheel, f"/repo/{ENTRY.repository_path}": CONTENT}
     assert fetched().read_bytes() == CONTENT

@@ -15,7 +15,9 @@ def samples():
     """Random robot states, with the C engine's terms and ours for each."""
     model = compile_scene(lm.get_task_spec("libero_object/0"))
     data, rng = mujoco.MjData(model), np.random.default_rng(0)
-    qpos = np.hstack([panda.HOME + rng.uniform(-0.6, 0.6, (20, 7)), rng.uniform(0, 0.04, (20, 2)) * (1, -1)])
+    qpos = np.hstack(
+        [panda.HOME + rng.uniform(-0.6, 0.6, (20, 7)), rng.uniform(0, 0.04, (20, 2)) * (1, -1)]
+    )
     qvel = rng.normal(size=(20, 7))
     expected = []
     for data.qpos[panda.ROBOT], data.qvel[panda.ARM] in zip(qpos, qvel, strict=True):
@@ -45,10 +47,15 @@ def test_torques_equal_the_textbook_form(samples):
         turn = 0.5 * np.cross(rot.T, target.rot[..., index].T).sum(0)
         wanted = 150 * np.r_[[0.03] * 3, turn] - 2 * 150**0.5 * jacobian @ qvel[index]
         mobility = jacobian @ np.linalg.solve(mass, jacobian.T)
-        wrench = np.r_[np.linalg.solve(mobility[:3, :3], wanted[:3]), np.linalg.solve(mobility[3:, 3:], wanted[3:])]
+        wrench = np.r_[
+            np.linalg.solve(mobility[:3, :3], wanted[:3]),
+            np.linalg.solve(mobility[3:, 3:], wanted[3:]),
+        ]
         null = np.eye(7) - np.linalg.solve(mass, jacobian.T) @ np.linalg.solve(mobility, jacobian)
         posture = mass @ (10 * (panda.HOME - qpos[index, :7]) - 2 * 10**0.5 * qvel[index])
-        np.testing.assert_allclose(ours[:, index], jacobian.T @ wrench + bias + null.T @ posture, atol=5e-3)
+        np.testing.assert_allclose(
+            ours[:, index], jacobian.T @ wrench + bias + null.T @ posture, atol=5e-3
+        )
 
 
 def test_torques_stay_finite_at_a_singular_pose():

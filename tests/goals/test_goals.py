@@ -27,15 +27,21 @@ def goal_of(text):
 
 
 def test_connectives_follow_their_truth_table():
-    goal = goal_of("(Or (And (Up bowl_1) (Not (Up plate_1)) (True)) (False) (Not (Not (Open cabinet_1))))")
+    goal = goal_of(
+        "(Or (And (Up bowl_1) (Not (Up plate_1)) (True)) (False) (Not (Not (Open cabinet_1))))"
+    )
     cases = list(itertools.product([False, True], repeat=3))
-    result = jax.vmap(goal)(np.array([qpos_with((0, 0, a), (1, 1, b), -0.15 * c) for a, b, c in cases]))
+    result = jax.vmap(goal)(
+        np.array([qpos_with((0, 0, a), (1, 1, b), -0.15 * c) for a, b, c in cases])
+    )
     assert result.atoms.tolist() == [[a, b, True, False, c] for a, b, c in cases]
     assert result.success.tolist() == [(a and not b) or c for a, b, c in cases]
 
 
 def test_a_drawer_is_open_past_14_cm_and_closed_only_past_zero():
-    goal = goal_of("(And (Open cabinet_1_top_region) (Close cabinet_1_top_region) (Close cabinet_1))")
+    goal = goal_of(
+        "(And (Open cabinet_1_top_region) (Close cabinet_1_top_region) (Close cabinet_1))"
+    )
     atoms = [goal(qpos_with(drawer=value)).atoms.tolist() for value in (-0.141, -0.139, 0, 0.001)]
     assert atoms == [[True, False, False], [False] * 3, [False] * 3, [False, True, False]]
 
@@ -51,7 +57,13 @@ def test_regions_move_with_their_fixture_and_drawer():
 def test_on_an_object_needs_touch_and_close_centres():
     goal = goal_of("(On bowl_1 plate_1)")
     places = [(1, 1, 0.001), (1.029, 1, 0.001), (1.031, 1, 0.001), (1, 1, 0.05), (1, 1, -0.001)]
-    assert [bool(goal(qpos_with(place)).success) for place in places] == [True, True, False, False, False]
+    assert [bool(goal(qpos_with(place)).success) for place in places] == [
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 def test_nan_is_never_a_success():

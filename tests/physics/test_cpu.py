@@ -7,7 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-from helpers import BOWL_ON_PLATE, assert_same_bits, episode_of, pick, play, random_actions, shared_env
+from helpers import (
+    BOWL_ON_PLATE,
+    assert_same_bits,
+    episode_of,
+    pick,
+    play,
+    random_actions,
+    shared_env,
+)
 
 from bench import repeatability
 
@@ -36,7 +44,9 @@ def test_python_threads_can_share_an_env():
         assert_same_bits(list(pool.map(run, range(4))), list(map(run, range(4))))
 
 
-@pytest.mark.parametrize("task", [BOWL_ON_PLATE, "KITCHEN_SCENE2_stack_the_middle_black_bowl_on_the_back_black_bowl"])
+@pytest.mark.parametrize(
+    "task", [BOWL_ON_PLATE, "KITCHEN_SCENE2_stack_the_middle_black_bowl_on_the_back_black_bowl"]
+)
 def test_a_met_goal_stays_met_while_the_objects_sleep(task):
     env, episode = shared_env(task), episode_of(task)
     state = play(env, env.reset_from(episode.init_state, episode.fixture_poses), episode.actions)
@@ -87,4 +97,6 @@ np.testing.assert_allclose(sharded.qpos, jax.jit(rollout)(state, actions).qpos, 
 @pytest.mark.parametrize(("engine", "tolerance"), [("cpu", "0"), ("mjx", "1e-5")])
 def test_step_runs_under_shard_map(engine, tolerance):
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
-    subprocess.run([sys.executable, "-c", SHARDED, engine, tolerance], env=os.environ | devices, check=True)
+    subprocess.run(
+        [sys.executable, "-c", SHARDED, engine, tolerance], env=os.environ | devices, check=True
+    )

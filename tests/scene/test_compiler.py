@@ -17,7 +17,9 @@ from libero_mjx.scene.layout import fixture_pose
 def scene_of(problem, section, categories):
     declared = " ".join(f"{name}_1 - {name}" for name in categories)
     return compile_scene(
-        parse_task(f"(define (problem {problem}) (:language x) ({section} {declared}) (:goal (True)))")
+        parse_task(
+            f"(define (problem {problem}) (:language x) ({section} {declared}) (:goal (True)))"
+        )
     )
 
 
@@ -34,7 +36,7 @@ def test_every_arena_has_a_surface_in_front_of_the_robot(problem):
 @pytest.mark.parametrize("section", [":objects", ":fixtures"])
 def test_every_stock_object_compiles_with_no_visual_file(section):
     model = scene_of("LIBERO_Floor_Manipulation", section, CATEGORIES)
-    assert (model.ntex, model.nmesh) == (0, 10)
+    assert (model.ntex, model.nmesh) == (0, 9)
     assert model.nmocap == (len(CATEGORIES) if section == ":fixtures" else 0)
     assert all(model.body(f"{name}_1_main").subtreemass > 0 for name in CATEGORIES)
 

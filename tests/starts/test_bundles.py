@@ -25,7 +25,10 @@ def copy(tmp_path):
     shutil.copytree(task_folder(spec) / "state-bundle", folder)
 
     def edit(change):
-        description, arrays = json.loads((folder / "task.json").read_text()), dict(np.load(folder / "states.npz"))
+        description, arrays = (
+            json.loads((folder / "task.json").read_text()),
+            dict(np.load(folder / "states.npz")),
+        )
         change(description, arrays)
         (folder / "task.json").write_text(json.dumps(description))
         np.savez(folder / "states.npz", **arrays)
@@ -51,7 +54,10 @@ def test_converting_upstreams_file_gives_the_shipped_bundle(tmp_path):
     env = shared_env()
     (source,) = fetch([catalog.init_file(BOWL_ON_PLATE)])
     convert_init_file(env.spec, env.mj_model, source, task_folder(env.spec, tmp_path))
-    ours, shipped = (lm.load_state_bundle(task_folder(env.spec, root) / "state-bundle") for root in (tmp_path, None))
+    ours, shipped = (
+        lm.load_state_bundle(task_folder(env.spec, root) / "state-bundle")
+        for root in (tmp_path, None)
+    )
     assert ours.entities == shipped.entities
     for key, array in shipped.arrays.items():
         np.testing.assert_allclose(ours.arrays[key], array, atol=1e-12)
@@ -66,7 +72,9 @@ def test_a_users_bundle_keeps_its_own_ids(tmp_path, copy):
     env = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="raw", bundle_root=tmp_path)
     assert env.init_ids == (70, 3)
     assert env.reset_to(70).init_id == 70
-    np.testing.assert_array_equal(env.reset_to(70).qpos, shared_env(protocol="raw").reset_to(7).qpos)
+    np.testing.assert_array_equal(
+        env.reset_to(70).qpos, shared_env(protocol="raw").reset_to(7).qpos
+    )
     with pytest.raises(KeyError, match="70, 3"):
         env.reset_to(0)
 
@@ -87,7 +95,11 @@ def test_fingers_that_both_count_positive_are_understood(tmp_path, copy):
         (lambda d, a: a.update({POS: a[POS][:9]}), ValueError, POS),
         (lambda d, a: a.update({POS: a[POS].astype(object)}), ValueError, POS),
         (lambda d, a: a[POS].fill(np.nan), ValueError, POS),
-        (lambda d, a: a["entity/plate_1/root_quat_wxyz_world"].fill(1), ValueError, "plate_1/root_quat"),
+        (
+            lambda d, a: a["entity/plate_1/root_quat_wxyz_world"].fill(1),
+            ValueError,
+            "plate_1/root_quat",
+        ),
         (lambda d, a: a["entity/robot/root_pos_world"].fill(0), ValueError, "robot/root_pos_world"),
         (lambda d, a: d.update(task_name="other"), ValueError, "task_name"),
         (lambda d, a: d.update(init_ids=[0] * 50), ValueError, "init_ids"),
@@ -117,7 +129,9 @@ def test_a_cut_or_missing_file_is_named(tmp_path, copy, name):
         load(tmp_path)
 
 
-@pytest.mark.parametrize("objects", [{"nobody": {"0": [0] * 7}}, {"plate_1": {"0": [0] * 7}}, {"plate_1": 3}])
+@pytest.mark.parametrize(
+    "objects", [{"nobody": {"0": [0] * 7}}, {"plate_1": {"0": [0] * 7}}, {"plate_1": 3}]
+)
 def test_damaged_corrections_are_named(tmp_path, copy, objects):
     (copy[0].parent / "corrections.json").write_text(json.dumps({"objects": objects}))
     with pytest.raises(ValueError, match=r"corrections\.json"):
@@ -134,7 +148,9 @@ def saved_like_torch(path, value, protocol=2):
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, list])
 def test_init_files_are_read_however_the_array_was_saved(tmp_path, protocol, form):
     states = np.arange(12.0).reshape(3, 4)
-    np.testing.assert_array_equal(read_pruned_init(saved_like_torch(tmp_path / "a", form(states), protocol)), states)
+    np.testing.assert_array_equal(
+        read_pruned_init(saved_like_torch(tmp_path / "a", form(states), protocol)), states
+    )
 
 
 def test_an_init_file_cannot_run_code(tmp_path):
