@@ -53,19 +53,19 @@ def run(
         yield speed.check(upstream)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--reference", type=Path, default=SAMPLE, help="recordings: tasks/ and episodes/"
     )
     parser.add_argument(
         "--policy-episodes", type=Path, help="successful episodes of a learned policy"
     )
-    parser.add_argument("--upstream", type=Path, help="upstream's interpreter, for the speed row")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_arguments(parser)
+    add_recording_arguments(parser)
+    parser.add_argument("--upstream", type=Path, help="upstream's interpreter, for the speed row")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--json", type=Path, help="also write the table to this file")
     args = parser.parse_args()

@@ -10,12 +10,14 @@ from libero_mjx.errors import LiberoError
 if TYPE_CHECKING:
     from libero_mjx.env import Env, make
     from libero_mjx.goals.check import compile_goal
+    from libero_mjx.render.camera import Camera
     from libero_mjx.starts.bundle import load_state_bundle
     from libero_mjx.state import State
     from libero_mjx.suite import Suite, make_suite
 
 __version__ = "0.1.0"
 __all__ = [
+    "Camera",
     "Env",
     "LiberoError",
     "State",
@@ -33,6 +35,7 @@ __all__ = [
 
 # Loaded on first use, so that listing tasks imports neither JAX nor MuJoCo.
 _MODULE_OF = {
+    "Camera": "render.camera",
     "Env": "env",
     "make": "env",
     "compile_goal": "goals.check",

@@ -1,6 +1,7 @@
 """`make`, and the environment of one task."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,10 @@ import mujoco
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.render.camera import Size
+from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.render.stage import instance_names
+from libero_mjx.render.viewable import Viewable
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
@@ -23,6 +28,9 @@ def make(
     engine: str = "auto",
     protocol: str = "upstream",
     bundle_root: str | Path | None = None,
+    cameras: bool | Sequence[str] | None = None,
+    image_size: Size = 128,
+    renderer: str = "auto",
     **engine_settings: Any,
 ) -> "Env":
     """Builds the environment of one task.
@@ -33,24 +41,30 @@ def make(
         protocol: Gives the settling steps and the step limit: `"upstream"`, `"openpi"`,
             `"openvla"`, `"lerobot"`, or `"raw"`, which has neither and corrects no start.
         bundle_root: A folder of state bundles to use in place of the official starts.
+        cameras: Names of the cameras whose pictures go into `state.obs` as `<name>_rgb`. True means
+            `agentview` and `eye_in_hand`. `Env.render` works without this.
+        image_size: Of those pictures: one number, or (height, width).
+        renderer: `"opengl"`, `"opengl_fast"`, `"warp"` or `"auto"`. See docs/cameras.md.
         **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic` and
             `graph_mode`. See docs/engines.md.
     """
     settings = EngineSettings(engine, **engine_settings)
-    return Env(
-        Tasks([catalog.resolve_task(task)], protocol, bundle_root, settings, mask_objects=False)
-    )
+    seen = CameraSettings(cameras, image_size, renderer)
+    spec = catalog.resolve_task(task)
+    return Env(Tasks([spec], protocol, bundle_root, settings, seen, mask_objects=False))
 
 
-class Env:
+class Env(Viewable):
     """One task. Its methods are pure functions of one env: add `jit`, `vmap` and `scan` freely."""
 
     def __init__(self, tasks: Tasks) -> None:
+        super().__init__(tasks.cameras)
         self._tasks = tasks
         self.spec: TaskSpec = tasks.scenes.specs[0]
         self.instruction: str = self.spec.instruction
         self.object_names: tuple[str, ...] = self.spec.object_names
         self.fixture_names: tuple[str, ...] = layout_of(self.spec).fixture_names
+        self.instance_names: tuple[str, ...] = instance_names(self.spec)
         self.init_ids: tuple[int, ...] = tasks.init_ids[0]
         self.max_steps: int | None = tasks.max_steps[0]
         self.engine: str = tasks.engine

@@ -13,10 +13,11 @@ from libero_mjx.batching import for_each_env, select
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Command, Controller
 from libero_mjx.control.osc import Target
+from libero_mjx.errors import InvalidValueError
 from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
 from libero_mjx.observation import observe, observed_in
-from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics
+from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics, is_sound
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import TIMESTEP, compile_scene
 from libero_mjx.scene.layout import Layout, layout_of
@@ -26,7 +27,6 @@ from libero_mjx.tables import pad_to, row, stack_padded
 # Goes up whenever the same calls start to give other results.
 BEHAVIOUR_VERSION = 1
 _NO_LIMIT = np.iinfo(np.int32).max
-_LARGEST_SOUND_VALUE = 1e10  # as MuJoCo's own check
 
 
 class Scenes:
@@ -44,6 +44,13 @@ class Scenes:
         self.nq, self.nv, self.ntree, self.nfixture = np.max(
             [(model.nq, model.nv, model.ntree, model.nmocap) for model in self.models], axis=0
         ).tolist()
+
+    def check_one_env(self, state: State) -> None:
+        if state.qpos.shape != (self.nq,):
+            raise InvalidValueError(
+                f"The state's qpos has shape {state.qpos.shape}, not ({self.nq},). "
+                "It is a batch, which needs jax.vmap, or it is of another task."
+            )
 
     def model_of(self, task_id: int) -> mujoco.MjModel:
         return self.models[self.of_task[task_id]]
@@ -80,7 +87,7 @@ class Dynamics:
 
     def advance(self, state: State, action: jax.Array) -> State:
         """One control step of a batch."""
-        fault = state.fault | ~is_sound(state) | ~jnp.isfinite(action).all(axis=1)
+        fault = state.fault | ~_is_sound(state) | ~jnp.isfinite(action).all(axis=1)
         # If the caller has moved something, what slept may now hang in the air.
         sleep = select(state.sleep_stamp == _stamp(state), state.sleep, 0)
         physics = Physics(state.qpos, state.qvel, state.warm_start, sleep, state.fixture_poses)
@@ -105,7 +112,7 @@ class Dynamics:
             just_reset=command.just_reset,
         )
         moved = dataclasses.replace(moved, sleep_stamp=_stamp(moved))
-        fault |= failed | ~is_sound(moved)
+        fault |= failed | ~_is_sound(moved)
         return dataclasses.replace(select(fault, state, moved), fault=fault, steps=state.steps + 1)
 
 
@@ -122,7 +129,7 @@ class Judge:
 
     def __call__(self, state: State) -> State:
         atoms, holds = self._goals(state.task_id, state.qpos, state.fixture_poses)
-        fault = state.fault | ~is_sound(state)
+        fault = state.fault | ~_is_sound(state)
         success = holds & ~fault
         return dataclasses.replace(
             state,
@@ -152,14 +159,9 @@ def unobserved(state: State) -> State:
     return dataclasses.replace(state, **dict.fromkeys(_READ_BY_CALLER))
 
 
-def is_sound(state: State) -> jax.Array:
-    count = len(state.qpos)
-    fields = (state.qpos, state.qvel, state.warm_start, state.fixture_poses, state.target_rot)
-    values = [
-        field.reshape(count, np.prod(field.shape[1:], dtype=int))
-        for field in (*fields, state.gripper_command)
-    ]
-    return jnp.all(abs(jnp.hstack(values)) < _LARGEST_SOUND_VALUE, axis=1)
+def _is_sound(state: State) -> jax.Array:
+    physics = state.qpos, state.qvel, state.warm_start, state.fixture_poses
+    return is_sound(*physics, state.target_rot, state.gripper_command)
 
 
 def _stamp(state: State) -> jax.Array:

@@ -1,6 +1,6 @@
 """`make_suite`: several tasks as one environment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,10 @@ from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.render.camera import Size
+from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.render.stage import instance_names
+from libero_mjx.render.viewable import Viewable
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.state import State
 from libero_mjx.tasks import Tasks
@@ -22,6 +26,9 @@ def make_suite(
     engine: str = "auto",
     protocol: str = "upstream",
     bundle_root: str | Path | None = None,
+    cameras: bool | Sequence[str] | None = None,
+    image_size: Size = 128,
+    renderer: str = "auto",
     **engine_settings: Any,
 ) -> "Suite":
     """Builds one environment for a suite's name or a list of tasks. The rest is as in `make`."""
@@ -29,10 +36,11 @@ def make_suite(
     specs = catalog.resolve_tasks(tasks)
     if not specs:
         raise InvalidValueError("make_suite needs at least one task.")
-    return Suite(Tasks(specs, protocol, bundle_root, settings, mask_objects=True))
+    seen = CameraSettings(cameras, image_size, renderer)
+    return Suite(Tasks(specs, protocol, bundle_root, settings, seen, mask_objects=True))
 
 
-class Suite:
+class Suite(Viewable):
     """Like `Env`, but each state carries a `task_id`, so one batch can mix the tasks.
 
     Arrays are padded to the largest task: objects with zeros, which `obs["object_mask"]` tells
@@ -40,12 +48,14 @@ class Suite:
     """
 
     def __init__(self, tasks: Tasks) -> None:
+        super().__init__(tasks.cameras)
         self._tasks = tasks
         self.specs: tuple[TaskSpec, ...] = tasks.scenes.specs
         self.num_tasks: int = len(self.specs)
         self.task_names: tuple[str, ...] = tuple(spec.name for spec in self.specs)
         self.instructions: tuple[str, ...] = tuple(spec.instruction for spec in self.specs)
         self.object_names: tuple[tuple[str, ...], ...] = tuple(s.object_names for s in self.specs)
+        self.instance_names: tuple[tuple[str, ...], ...] = tuple(map(instance_names, self.specs))
         self.init_ids: tuple[tuple[int, ...], ...] = tasks.init_ids
         self.max_steps: tuple[int | None, ...] = tasks.max_steps
         self.engine: str = tasks.engine

@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx.bank import settled_starts
-from libero_mjx.batching import over_envs
+from libero_mjx.batching import on_cpu, over_envs
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.compile_cache import enable_compilation_cache
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError, OutOfRangeError
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import get_protocol
+from libero_mjx.render.cameras import Cameras, CameraSettings
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.simulation import Dynamics, Judge, Scenes, unobserved
 from libero_mjx.starts.stored import load_starts, task_folder
@@ -33,6 +34,7 @@ class Tasks:
         protocol: str,
         bundle_root: str | Path | None,
         settings: EngineSettings,
+        camera_settings: CameraSettings,
         mask_objects: bool,
     ) -> None:
         enable_compilation_cache()
@@ -40,6 +42,9 @@ class Tasks:
         self.engine = settings.chosen
         self.scenes = scenes = Scenes(specs, settings.max_contacts)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in specs)
+        self.cameras = Cameras(
+            scenes, camera_settings, prefer_device=self.engine == "mjx" and not on_cpu()
+        )
         judge = Judge(scenes, self.max_steps, mask_objects)
         self._dynamics = dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
 
@@ -63,10 +68,8 @@ class Tasks:
         self._start_counts = np.array([len(ids) for ids in self.init_ids], np.int32)
 
         # Jitted, so that calls outside `jit` compile once too.
-        self._observe = jax.jit(over_envs(judge))
-        self._step = jax.jit(
-            over_envs(lambda state, action: judge(dynamics.advance(state, action)))
-        )
+        self._observe = jax.jit(self._with_pictures(over_envs(judge)))
+        self._step = jax.jit(self._with_pictures(over_envs(lambda *x: judge(dynamics.advance(*x)))))
         self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
 
@@ -101,11 +104,7 @@ class Tasks:
                 f"An action must have shape ({ACTION_SIZE},), not {action.shape}. "
                 "`step` takes one env; use jax.vmap(env.step) for a batch."
             )
-        if state.qpos.shape != (self.scenes.nq,):
-            raise InvalidValueError(
-                f"The state's qpos has shape {state.qpos.shape}, not ({self.scenes.nq},). "
-                "It is a batch, which needs jax.vmap(env.step), or it is of another task."
-            )
+        self.scenes.check_one_env(state)
         return self._step(unobserved(state), action)
 
     def flatten(self, state: State, task_id: int) -> jax.Array:
@@ -122,6 +121,13 @@ class Tasks:
                 f"There is no start {init_id} of {self.scenes.specs[task_id].name}. "
                 f"Its init ids are {valid}."
             )
+
+    def _with_pictures(self, function: Callable[..., State]) -> Callable[..., State]:
+        def observed(*args: Any) -> State:
+            state = function(*args)
+            return dataclasses.replace(state, obs=state.obs | self.cameras.observe(state))
+
+        return observed
 
     def _draw(self, key: chex.PRNGKey, task_id: Any) -> State:
         return self._gather(

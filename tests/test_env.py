@@ -185,7 +185,7 @@ def test_nan_faults_one_env_until_reset(engine):
     clean = step(step(reset(flat), actions), actions)
 
     bad_actions = actions.copy()
-    bad_actions[0, 2], flat[1, -1], flat[2, 1 + env.mj_model.nq] = np.nan, np.nan, 9e9
+    bad_actions[0, 2], flat[1, -1], flat[2, 1 + env.mj_model.nq] = np.nan, np.nan, 1e5
     assert reset(flat).fault.tolist() == [False, True, False, False]
     state = step(step(reset(flat), bad_actions), actions)
     assert state.fault.tolist() == [True, True, True, False]

@@ -17,9 +17,9 @@ from libero.libero.envs.env_wrapper import ControlEnv  # noqa: E402
 
 
 @functools.lru_cache(maxsize=1)
-def environment(bddl: str) -> Any:
+def environment(bddl: str, draws: bool = False) -> Any:
     return ControlEnv(
-        bddl_file_name=bddl, use_camera_obs=False, has_offscreen_renderer=False, ignore_done=True
+        bddl_file_name=bddl, use_camera_obs=False, has_offscreen_renderer=draws, ignore_done=True
     )
 
 
@@ -59,7 +59,27 @@ def time_reset(bddl: str) -> float:
     return time.perf_counter() - started
 
 
-CALLS: dict[str, Any] = {"run": run, "time_reset": time_reset}
+def render(
+    bddl: str, states: list[list[float]], fixtures: dict[str, list[float]], size: int
+) -> list[dict[str, Any]]:
+    """For each state, both cameras' upright pictures and the seconds that the two took."""
+    env = environment(bddl, draws=True)
+    results = []
+    for state in states:
+        begin(env, state, fixtures)
+        started = time.perf_counter()
+        pictures = [
+            env.sim.render(size, size, camera_name=name)
+            for name in ("agentview", "robot0_eye_in_hand")
+        ]
+        seconds = time.perf_counter() - started
+        results.append(
+            {"pictures": [picture[::-1].tolist() for picture in pictures], "seconds": seconds}
+        )
+    return results
+
+
+CALLS: dict[str, Any] = {"render": render, "run": run, "time_reset": time_reset}
 
 for line in sys.stdin:
     request = json.loads(line)

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from libero_mjx import __version__
-from libero_mjx.cli import bench, check, convert, download, replay, smoke, tasks
+from libero_mjx.cli import bench, check, convert, download, replay, smoke, tasks, view
 from libero_mjx.errors import LiberoError
 
-_COMMANDS = (tasks, check, smoke, replay, bench, convert, download)
+_COMMANDS = (tasks, check, smoke, replay, view, bench, convert, download)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             allow_abbrev=False,
         )
         command.add_arguments(subparser)
-        subparser.add_argument("--json", action="store_true", help="print the result as JSON")
+        if command is not view:
+            subparser.add_argument("--json", action="store_true", help="print the result as JSON")
         subparser.set_defaults(run=command.run)
     args = parser.parse_args(
         [_hyphenated(word) for word in (sys.argv[1:] if argv is None else argv)]

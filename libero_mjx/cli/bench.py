@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     for task in tasks:
         for num_envs in args.num_envs or ([256, 1024, 4096] if on_gpu else [1, 128]):
             print(f"Measuring {task} with {num_envs} env(s)", file=sys.stderr)
-            results += measure(task, num_envs, args.seconds, **common.engine_settings(args))
+            results += measure(task, num_envs, args.seconds, **common.env_settings(args))
 
     if args.json:
         common.print_json({"machine": machine, "rows": list(map(dataclasses.asdict, results))})

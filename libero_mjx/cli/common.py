@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -31,8 +32,25 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-contacts", type=count, help="contacts to make room for in each env")
 
 
-def engine_settings(args: argparse.Namespace) -> dict[str, Any]:
-    return {"engine": args.engine, "max_contacts": args.max_contacts}
+def add_renderer_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--renderer", choices=("auto", "opengl", "opengl_fast", "warp"), default="auto"
+    )
+
+
+def add_video_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--video", type=Path, metavar="FILE", help="film up to 16 envs, as .mp4 or .gif"
+    )
+    parser.add_argument("--camera", default="agentview", help="of the video")
+    parser.add_argument(
+        "--size", type=count, default=256, help="of each env in the video, in pixels"
+    )
+    add_renderer_argument(parser)
+
+
+def env_settings(args: argparse.Namespace) -> dict[str, Any]:
+    return {"engine": args.engine, "max_contacts": args.max_contacts, "renderer": args.renderer}
 
 
 def print_json(result: object) -> None:

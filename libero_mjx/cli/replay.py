@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--repeats", type=int, default=5, help="of the last action, if not yet at the goal"
     )
     common.add_engine_arguments(parser)
+    common.add_video_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     if args.repeats < 0:
         raise InvalidValueError(f"--repeats must be 0 or more, not {args.repeats}.")
     episodes = load_episodes(args.paths, args.task_name)
-    suite = make_suite(tasks_of(episodes), protocol="raw", **common.engine_settings(args))
+    suite = make_suite(tasks_of(episodes), protocol="raw", **common.env_settings(args))
     results = replay(suite, episodes, args.repeats)
     reached, faults = sum(r.success for r in results), sum(r.fault for r in results)
     if args.json:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=common.count, default=20)
     parser.add_argument("--seed", type=int, default=0, help="of the actions")
     common.add_engine_arguments(parser)
+    common.add_video_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,10 +35,13 @@ def run(args: argparse.Namespace) -> int:
     import numpy as np
 
     from libero_mjx.env import make
+    from libero_mjx.render.video import Film
 
-    env = make(args.task_name, bundle_root=args.bundle_root, **common.engine_settings(args))
+    env = make(args.task_name, bundle_root=args.bundle_root, **common.env_settings(args))
     init_ids = args.init_ids or _first_ids(env.init_ids, args.num_envs)
     state = jax.tree.map(lambda *rows: np.stack(rows), *map(env.reset_to, init_ids))
+    film = Film(env, args.video, args.camera, args.size)
+    film.add(state)
     rng = np.random.default_rng(abs(args.seed))
     step = jax.jit(jax.vmap(env.step))
     seconds = []
@@ -47,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
             step(state, rng.uniform(-1, 1, (len(init_ids), 7)).astype(np.float32))
         )
         seconds.append(time.perf_counter() - started)
+        film.add(state)
 
     rate = len(init_ids) / float(np.mean(seconds[1:])) if args.steps > 1 else None
     result = {
@@ -60,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
         "steps_per_second": rate,
         "success": state.success.tolist(),
         "fault": state.fault.tolist(),
+        **film.save(),
     }
     if args.json:
         common.print_json(result)
@@ -70,6 +76,8 @@ def run(args: argparse.Namespace) -> int:
         )
         print(f"First step {seconds[0]:.1f} s" + (f", then {rate:,.0f} steps/s" if rate else ""))
         print(f"{state.success.sum()} at the goal, {state.fault.sum()} faulted")
+        if args.video:
+            print(f"Wrote {args.video}, drawn by {env.renderer}")
         print(
             "FAILED: see 'Faults' in docs/engines.md, and --max-contacts."
             if state.fault.any()

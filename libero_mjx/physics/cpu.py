@@ -16,7 +16,6 @@ from jax.experimental.buffer_callback import buffer_callback
 from libero_mjx.batching import TILE, on_cpu
 from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, robot_state
 from libero_mjx.physics.host import HostScene, Run
-from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
 
 # Envs go through in groups, which bounds memory. A thread gets enough of each group that waiting
@@ -83,6 +82,7 @@ class CpuEngine:
         )
         return moved, memory.T, fault != 0
 
+    @np.errstate(over="ignore")  # a simulation that blew up is reported as a fault
     def _substep(
         self, results: Any, clock: np.ndarray, ctrl: np.ndarray, start: Any, widths: np.ndarray
     ) -> None:

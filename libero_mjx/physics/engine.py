@@ -1,7 +1,8 @@
 """What an engine takes and gives."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -40,3 +41,9 @@ class Engine(Protocol):
 
 def robot_state(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
     return jnp.hstack([qpos[:, panda.ROBOT], qvel[:, panda.ARM]]).T
+
+
+def is_sound(*arrays: jax.Array) -> jax.Array:
+    """For each env, whether its values are numbers that MuJoCo's own check would accept."""
+    flags = [jnp.all(abs(array) < 1e10, axis=range(1, array.ndim)) for array in arrays]
+    return functools.reduce(jnp.logical_and, flags)

@@ -14,8 +14,9 @@ from mujoco.mjx.third_party.mujoco_warp import DeterminismType, OverflowType
 from mujoco.mjx.warp.types import GraphMode
 
 from libero_mjx.batching import TILE, on_cpu, select
+from libero_mjx.groups import by_scene
 from libero_mjx.physics.buffers import Buffers, buffers_for
-from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, robot_state
+from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, is_sound, robot_state
 from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
 
@@ -30,10 +31,15 @@ _FAULTS = int(
 )
 
 
+def quieten_warp() -> None:
+    """Its banner and build messages go to standard output, where they would spoil `--json`."""
+    warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)
+
+
 def put_model(
     model: mujoco.MjModel, deterministic: bool = False, graph_mode: str = "warp"
 ) -> mjx.Model:
-    warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)  # no banner on stdout
+    quieten_warp()
     mode = None if on_cpu() else GraphMode[graph_mode.upper()]
     return mjx.put_model(model, impl="warp", graph_mode=mode).tree_replace(
         {
@@ -89,10 +95,9 @@ class WarpScene:
             return pad_to(columns, (len(columns), lanes))
 
         def substep(_: jax.Array, carry: Any) -> Any:
-            data, memory = carry
+            data, memory, failed = carry
             memory, ctrl = control(memory, as_lanes(robot_state(data.qpos, data.qvel)))
             # A world of NaNs could pass every collision filter, and fill the pool that all share.
-            is_live = active & (data._impl.overflow & int(OverflowType.BADQACC) == 0)
             live = {
                 "qpos": data.qpos,
                 "qvel": data.qvel,
@@ -100,17 +105,20 @@ class WarpScene:
                 "ctrl": ctrl.T[:count],
             }
             parked = dict.fromkeys(live, 0.0) | {"qpos": self._parked_qpos[None]}
-            data = data.replace(**select(is_live, live, parked))
-            return jax.vmap(mjx.step, (None, 0))(self._model, data), memory
+            data = data.replace(**select(active & ~failed, live, parked))
+            data = jax.vmap(mjx.step, (None, 0))(self._model, data)
+            failed |= (data._impl.overflow & _FAULTS != 0) | ~is_sound(data.qvel)
+            return data, memory, failed
 
-        data, memory = jax.lax.fori_loop(0, SUBSTEPS, substep, (data, as_lanes(memory.T)))
+        carry = data, as_lanes(memory.T), jnp.zeros_like(active)
+        data, memory, failed = jax.lax.fori_loop(0, SUBSTEPS, substep, carry)
         moved = physics._replace(
             qpos=pad_to(data.qpos, physics.qpos.shape),
             qvel=pad_to(data.qvel, physics.qvel.shape),
             warm_start=pad_to(data.qacc_warmstart, physics.qvel.shape),
             sleep=jnp.zeros_like(physics.sleep),
         )
-        return moved, memory.T[:count], data._impl.overflow & _FAULTS != 0
+        return moved, memory.T[:count], failed
 
     def _blank_data(self, buffers: Buffers) -> mjx.Data:
         with jax.ensure_compile_time_eval():
@@ -141,24 +149,9 @@ class MjxEngine:
     def advance(
         self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
     ) -> tuple[Physics, jax.Array, jax.Array]:
-        if len(self._scenes) == 1:
-            return self._scenes[0].advance(scene == 0, physics, memory, control)
-        result = physics, memory, jnp.zeros(len(scene), bool)
-        for index in range(len(self._scenes)):
-            result = self._advance_scene(index, scene == index, result, control)
-        return result
+        def advance_in(warp_scene: WarpScene) -> Any:
+            return lambda active, inputs: warp_scene.advance(active, *inputs, control)
 
-    def _advance_scene(self, index: int, is_member: jax.Array, batch: Any, control: Control) -> Any:
-        """Steps a scene's envs in groups of one size, so that one group does if tasks are mixed evenly."""
-        count = len(is_member)
-        envs_per_task = math.ceil(count / len(self._scene_of_task))
-        size = min(count, envs_per_task * int((self._scene_of_task == index).sum()))
-        (members,) = jnp.nonzero(is_member, size=size * math.ceil(count / size), fill_value=count)
-
-        def advance_group(group: jax.Array, batch: Any) -> Any:
-            rows = jax.lax.dynamic_slice_in_dim(members, group * size, size)
-            physics, memory, _ = jax.tree.map(lambda x: x.at[rows].get(mode="clip"), batch)
-            result = self._scenes[index].advance(rows < count, physics, memory, control)
-            return jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), batch, result)
-
-        return jax.lax.fori_loop(0, (is_member.sum() + size - 1) // size, advance_group, batch)
+        functions = list(map(advance_in, self._scenes))
+        unchanged = physics, memory, jnp.zeros(len(scene), bool)
+        return by_scene(functions, self._scene_of_task, scene, (physics, memory), unchanged)

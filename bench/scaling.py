@@ -1,0 +1,107 @@
+"""The `cpu` engine's start-up time, its largest batch, and a whole suite in one batch.
+
+python -m bench.scaling [--json FILE]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import libero_mjx as lm
+from libero_mjx.benchmark.machine import describe_machine
+from libero_mjx.benchmark.measure import measure
+from libero_mjx.benchmark.workloads import TASKS
+from libero_mjx.files import cache_dir
+
+_FIRST_STEP = """
+import sys, jax, numpy as np, libero_mjx as lm
+env = lm.make(sys.argv[1], engine="cpu")
+state = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), 128))
+jax.block_until_ready(jax.jit(jax.vmap(env.step))(state, np.zeros((128, 7), np.float32)))
+print(flush=True)
+"""
+
+
+def start_up() -> dict[str, float]:
+    """Seconds from the start of a process to its first step, with no download to do."""
+
+    def seconds(task: str, cache: str) -> float:
+        data = os.pathsep.join([str(cache_dir() / "files"), os.environ.get("LIBERO_MJX_DATA", "")])
+        environment = os.environ | {"LIBERO_MJX_CACHE": cache, "LIBERO_MJX_DATA": data}
+        started = time.perf_counter()
+        command = [sys.executable, "-c", _FIRST_STEP, task]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+            if not (process.stdout and process.stdout.readline()):
+                raise RuntimeError(f"{task} did not step")
+            return time.perf_counter() - started
+
+    cold, warm = [], []
+    for task in TASKS:
+        lm.make(task, engine="cpu", protocol="raw")  # downloads
+        with tempfile.TemporaryDirectory() as cache:
+            cold.append(seconds(task, cache))
+            warm.append(statistics.median(seconds(task, cache) for _ in range(3)))
+    return {
+        "cold_seconds": statistics.geometric_mean(cold),
+        "warm_seconds": statistics.geometric_mean(warm),
+    }
+
+
+def large_batch() -> dict[str, float]:
+    small, large = (measure("libero_10/0", num_envs, 4, engine="cpu") for num_envs in (128, 4096))
+    rates = [statistics.geometric_mean(m.steps_per_second for m in run) for run in (small, large)]
+    return {
+        "megabytes_at_4096": large[0].peak_memory_mb,
+        "rate_at_4096_over_128": rates[1] / rates[0],
+    }
+
+
+def whole_suite(per_task: int = 64, steps: int = 30) -> dict[str, float]:
+    """The same starts and random actions, as one mixed batch and task by task."""
+    suite = lm.make_suite("libero_10", engine="cpu")
+    actions = np.random.default_rng(0).uniform(-1, 1, (steps, 10 * per_task, 7)).astype(np.float32)
+    task_ids, init_ids = np.arange(10 * per_task) % 10, np.arange(10 * per_task) // 10 % 50
+
+    def seconds(env: lm.Env | lm.Suite, state: lm.State, actions: np.ndarray) -> float:
+        step = jax.jit(jax.vmap(env.step))
+        jax.block_until_ready(step(state, actions[0]))
+        started = time.perf_counter()
+        for action in actions:
+            state = step(state, action)
+        jax.block_until_ready(state)
+        return time.perf_counter() - started
+
+    mixed = jax.vmap(suite.reset_to)(init_ids, task_ids)
+    # Before and after the others, in case the machine's speed drifts.
+    together, apart = [seconds(suite, mixed, actions)], 0.0
+    for task_id, name in enumerate(suite.task_names):
+        env, rows = lm.make(name, engine="cpu"), task_ids == task_id
+        apart += seconds(env, jax.vmap(env.reset_to)(init_ids[rows]), actions[:, rows])
+    together.append(seconds(suite, mixed, actions))
+    return {"suite_rate_over_single_tasks": apart / statistics.mean(together)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    path = parser.parse_args().json
+    results = {}
+    for part in (start_up, large_batch, whole_suite):
+        for name, value in part().items():
+            print(f"{name:30} {value:8.2f}")
+            results[name] = value
+    if path:
+        path.write_text(json.dumps({"machine": describe_machine(), **results}, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""Open MuJoCo's viewer on a task."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", help="suite/index, a name or a .bddl file")
+    parser.add_argument("--init-id", type=int, help="default: the first start")
+    parser.add_argument("--bundle-root", type=Path, help="a folder of state bundles of your own")
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.env import make
+    from libero_mjx.render import viewer
+
+    viewer.require_display()
+    env = make(args.task, engine="cpu", bundle_root=args.bundle_root)
+    state = env.reset_to(next(iter(env.init_ids), 0) if args.init_id is None else args.init_id)
+    print(env.instruction)
+    viewer.show(env, state)
+    return 0

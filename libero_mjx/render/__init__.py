@@ -1,0 +1,1 @@
+"""Cameras: pictures as a function of the state."""

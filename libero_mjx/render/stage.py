@@ -1,0 +1,117 @@
+"""A scene as it is drawn, and where its geoms are in a state."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.render.camera import Camera
+from libero_mjx.scene import panda
+from libero_mjx.scene.categories import CATEGORIES
+from libero_mjx.scene.compiler import build_scene, root_body
+from libero_mjx.scene.frames import Frame, Frames, locate
+from libero_mjx.scene.layout import layout_of, workspace_regions
+from libero_mjx.tables import stack_padded
+
+# The shape of a pixel and its type, for each kind of picture.
+FORMATS = {"rgb": ((3,), np.uint8), "depth": ((), np.float32), "segmentation": ((), np.int32)}
+DRAWN_GROUP = 1
+_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
+OUT_OF_SIGHT = np.float32([0, 0, -1000])
+
+
+class Props(NamedTuple):
+    """The drawn geoms of one scene."""
+
+    frames: Frame
+    rgba: Any
+    instance: Any
+    # A burner is drawn only while this joint is past the stove's threshold.
+    is_burner: Any
+    switch_address: Any
+
+
+class Shot(NamedTuple):
+    """Everything about one picture that can change."""
+
+    geom_pos: jax.Array
+    geom_quat: jax.Array
+    geom_rgba: jax.Array
+    camera: Camera
+    light: jax.Array  # RGB factors on every light
+
+
+def instance_names(spec: TaskSpec) -> tuple[str, ...]:
+    return ("arena", "robot", *spec.object_names, *layout_of(spec).fixture_names)
+
+
+def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
+    scene = build_scene(spec, visuals=True)
+    for texture in scene.textures:
+        # MuJoCo 2.3.7 knew no sRGB. With it, every textured surface would be darker.
+        texture.colorspace = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
+    # Upstream hides all sites but these, and the ray tracer draws only geoms.
+    stoves = [name for name, category in spec.entity_categories.items() if category == "flat_stove"]
+    shown = {f"{stove}_burner" for stove in stoves} | workspace_regions(spec).keys()
+    for site in scene.sites:
+        if site.name in shown and site.rgba[3] > 0:
+            shape = {key: getattr(site, key) for key in ("type", "pos", "quat", "size", "rgba")}
+            site.parent.add_geom(name=f"{site.name}_site", group=DRAWN_GROUP, **shape)
+        site.group = 5
+    for geom in scene.geoms:
+        geom.contype = geom.conaffinity = 0
+    for pair in list(scene.pairs):
+        scene.delete(pair)
+    return scene
+
+
+def drawn_geoms(model: mujoco.MjModel) -> np.ndarray:
+    return np.flatnonzero(model.geom_group == DRAWN_GROUP)
+
+
+def props_of(spec: TaskSpec, model: mujoco.MjModel) -> Props:
+    frames = Frames(model)
+    roots = [panda.BASE_BODY, *map(root_body, instance_names(spec)[2:])]
+    instances = {model.body(root).id: index for index, root in enumerate(roots, start=1)}
+
+    def prop(index: int) -> Props:
+        geom = model.geom(index)
+        rgba = geom.rgba
+        if geom.matid[0] >= 0 and tuple(rgba) == _DEFAULT_RGBA:
+            rgba = model.mat_rgba[geom.matid[0]]
+        stove = geom.name.removesuffix("_burner_site")
+        is_burner = spec.entity_categories.get(stove) == "flat_stove"
+        return Props(
+            frames.on_body(geom.bodyid[0], geom.pos, geom.quat),
+            rgba,
+            instances.get(model.body_rootid[geom.bodyid[0]], 0),
+            is_burner,
+            model.joint(f"{stove}_button").qposadr[0] if is_burner else 0,
+        )
+
+    return stack_padded(list(map(prop, drawn_geoms(model))))
+
+
+def unlit_burners(props: Props, qpos: jax.Array) -> jax.Array:
+    lowest_on, _ = CATEGORIES["flat_stove"].joint_states["turnon"]
+    return props.is_burner & ~(qpos[props.switch_address] > lowest_on)
+
+
+def compose(
+    props: Props,
+    qpos: jax.Array,
+    fixture_poses: jax.Array,
+    camera: Camera,
+    light: jax.Array,
+    tints: jax.Array,
+) -> Shot:
+    """`tints` holds RGB factors for each instance."""
+    pos, quat = locate(props.frames, qpos, fixture_poses)
+    # The nudge keeps a grey from being read as MuJoCo's default, which defers to the material.
+    rgba = props.rgba.at[:, :3].multiply(tints[props.instance] * (1 - 1e-6))
+    pos = jnp.where(unlit_burners(props, qpos)[:, None], OUT_OF_SIGHT, pos)
+    # A faulted env may hold NaN, which a ray tracer's search tree cannot take.
+    return jax.tree.map(jnp.nan_to_num, Shot(pos, quat, rgba, camera, light))

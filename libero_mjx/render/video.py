@@ -1,0 +1,88 @@
+"""Films a batch of envs as a grid, into an MP4 or a GIF."""
+
+import importlib.util
+import math
+from pathlib import Path
+
+import jax
+import numpy as np
+from PIL import Image
+
+from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx.render.viewable import Viewable
+from libero_mjx.state import State
+
+MAX_ENVS = 16
+_FRAMES_PER_SECOND = 20
+
+
+def _check_path(path: Path) -> None:
+    if path.suffix.lower() not in (".mp4", ".gif") or not path.parent.is_dir():
+        raise InvalidValueError(
+            f"A video must be an .mp4 or a .gif in a folder that exists, not {path}."
+        )
+    if path.suffix.lower() == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
+        raise UnavailableError(
+            "An MP4 needs imageio-ffmpeg: install the `video` extra, or ask for a .gif."
+        )
+
+
+class Film:
+    """With no path it does nothing. It checks its arguments at once, so that no run is wasted."""
+
+    def __init__(self, env: Viewable, path: Path | None, camera: str, size: int) -> None:
+        if path is not None:
+            _check_path(path)
+        self._env, self._path = env, path
+        self._render = jax.jit(jax.vmap(lambda state: env.render(state, camera, size)))
+        self._frames: list[np.ndarray] = []
+
+    def add(self, states: State) -> None:
+        """One frame, of the batch's first `MAX_ENVS` envs."""
+        if self._path is not None:
+            self._frames.append(
+                grid(np.asarray(self._render(jax.tree.map(lambda x: x[:MAX_ENVS], states))))
+            )
+
+    def save(self) -> dict[str, str]:
+        """Returns what a result should record of the video."""
+        if self._path is None:
+            return {}
+        self._write(self._path)
+        return {"video": str(self._path), "renderer": self._env.renderer}
+
+    def _write(self, path: Path) -> None:
+        if path.suffix.lower() == ".gif":
+            first, *others = map(Image.fromarray, self._frames)
+            first.save(
+                path,
+                save_all=True,
+                append_images=others,
+                duration=1000 // _FRAMES_PER_SECOND,
+                loop=0,
+            )
+            return
+        import imageio_ffmpeg
+
+        path.touch()  # FFmpeg would not say why it cannot write
+        height, width, _ = self._frames[0].shape
+        writer = imageio_ffmpeg.write_frames(
+            str(path.resolve()),
+            (width, height),
+            fps=_FRAMES_PER_SECOND,
+            quality=7,
+            macro_block_size=2,
+        )
+        for frame in (None, *self._frames):
+            writer.send(frame)
+        writer.close()
+
+
+def grid(pictures: np.ndarray) -> np.ndarray:
+    count, height, width, channels = pictures.shape
+    columns = math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    cells = np.zeros((rows * columns, height, width, channels), pictures.dtype)
+    cells[:count] = pictures
+    by_row = cells.reshape(rows, columns, height, width, channels).swapaxes(1, 2)
+    return by_row.reshape(rows * height, columns * width, channels)
