@@ -1,4 +1,4 @@
-"""Each stock scene's peak of contacts and constraint rows, against the room that `mjx` has for them.
+"""Each stock scene's peak of contacts and constraint rows, against the room that `mjx` gives.
 
     python -m bench.contacts [--episodes DIR]
 

@@ -74,11 +74,9 @@ def beside_upstream(upstream: Upstream, task: str) -> dict[str, dict[str, float]
     upstream_seconds = statistics.mean(result["seconds"] for result in theirs[1:])
     rows = {}
     for renderer in RENDERERS:
-        env, seconds, errors = (
-            lm.make(task, engine="cpu", protocol="raw", renderer=renderer),
-            [],
-            [],
-        )
+        env = lm.make(task, engine="cpu", protocol="raw", renderer=renderer)
+        seconds: list[float] = []
+        errors: list[float] = []
         for state, result in zip(states, theirs, strict=True):
             started = time.perf_counter()
             pictures = jax.device_get([env.render(state, camera, SIZE) for camera in CAMERAS])

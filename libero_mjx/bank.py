@@ -6,6 +6,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 import mujoco
@@ -52,14 +53,15 @@ def settled_starts(
 def _unsettled(dynamics: Dynamics, task_id: int, starts: Starts) -> State:
     rows = zip(starts.qpos, starts.qvel, starts.fixture_poses, strict=True)
     bank = stack_padded([dynamics.start(task_id, 0.0, *values) for values in rows])
-    return dataclasses.replace(bank, init_id=starts.init_ids.astype(np.int32))
+    init_ids: Any = starts.init_ids.astype(np.int32)
+    return dataclasses.replace(bank, init_id=init_ids)
 
 
 def _settle(
     advance: Callable[[State, np.ndarray], State], bank: State, protocol: Protocol
 ) -> State:
     count = len(bank.qpos)
-    action = np.tile(np.float32(protocol.settle_action), (_SETTLED_AT_ONCE, 1))
+    action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
     parts = []
     # Batches of one size compile once. The rows that fill up the last are faulted, so skipped.
     for first in range(0, count, _SETTLED_AT_ONCE):

@@ -21,7 +21,7 @@ def by_scene(
     inputs: Any,
     outputs: Any,
 ) -> Any:
-    """Fills the rows of `outputs`. Each function takes which rows are real, and a group of inputs."""
+    """Fills the rows of `outputs`. A function takes which rows are real, and a group of inputs."""
     if len(functions) == 1:
         return functions[0](scene == 0, inputs)
     count = len(scene)

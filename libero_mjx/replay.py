@@ -1,7 +1,7 @@
 """Plays recorded episodes open loop, and says whether they still succeed and how far they drift."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import jax
@@ -42,7 +42,7 @@ class Replay:
 
 
 def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Episode]:
-    """Reads .npz files, and folders of them. Without `task`, the file's or folder's name gives it."""
+    """Reads .npz files, and folders of them. Without `task`, a file's or folder's name is it."""
     files = []
     for path in paths:
         found = sorted(path.rglob("*.npz")) if path.is_dir() else [path]
@@ -73,7 +73,7 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episo
         if array.dtype.kind not in "biuf" or not fits:
             wanted = " x ".join("N" if size is None else str(size) for size in shape)
             raise InvalidValueError(
-                f"{path}: {key!r} must be {wanted} numbers, not {array.dtype} of shape {array.shape}."
+                f"{path}: {key!r} must be {wanted} numbers, not {array.dtype} {array.shape}."
             )
         return array
 
@@ -103,10 +103,16 @@ def first_state(suite: Suite, episode: Episode) -> State:
         raise InvalidValueError(f"{episode.path}: {error}") from None
 
 
-def replay(suite: Suite, episodes: Sequence[Episode], repeats: int = 5) -> list[Replay]:
-    """All episodes in one batch. One that has not succeeded repeats its last action `repeats` times."""
+def replay(
+    suite: Suite,
+    episodes: Sequence[Episode],
+    repeats: int = 5,
+    watch: Callable[[State], None] = lambda _: None,
+) -> list[Replay]:
+    """All in one batch. An episode short of its goal repeats its last action `repeats` times."""
     firsts = jax.device_get([first_state(suite, episode) for episode in episodes])
     state = jax.tree.map(lambda *rows: np.stack(rows), *firsts)
+    watch(state)
     step = jax.jit(jax.vmap(suite.step))
     lengths = np.array([len(episode.actions) for episode in episodes])
     success_step = np.zeros(len(episodes), int)
@@ -116,11 +122,12 @@ def replay(suite: Suite, episodes: Sequence[Episode], repeats: int = 5) -> list[
         is_over = t >= np.where(success_step > 0, lengths, lengths + repeats)
         if is_over.all():
             break
-        actions = np.float32([e.actions[min(t, len(e.actions) - 1)] for e in episodes])
+        actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
         # The engine skips an env that is marked as faulted.
         state = jax.device_get(
             step(dataclasses.replace(state, fault=state.fault | is_over), actions)
         )
+        watch(state)
         fault |= state.fault & ~is_over
         success_step[state.success & (success_step == 0)] = t + 1
         qpos.append(state.qpos)

@@ -26,6 +26,9 @@ from libero_mjx.tables import pad_to, row, stack_padded
 
 # Goes up whenever the same calls start to give other results.
 BEHAVIOUR_VERSION = 1
+_UNOBSERVED: dict[str, Any] = dict.fromkeys(
+    ("obs", "goal", "success", "reward", "terminated", "truncated")
+)
 _NO_LIMIT = np.iinfo(np.int32).max
 
 
@@ -67,23 +70,23 @@ class Dynamics:
     def start(self, task_id: Any, time: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> State:
         """One env as upstream's `set_init_state` leaves it, not yet observed."""
         scenes = self._scenes
-        return State(
-            **dict.fromkeys(_READ_BY_CALLER),
-            fault=np.False_,
-            steps=np.int32(0),
-            init_id=np.int32(-1),
-            task_id=task_id,
-            time=time,
-            qpos=pad_to(qpos, (scenes.nq,)),
-            qvel=pad_to(qvel, (scenes.nv,)),
-            fixture_poses=pad_to(fixture_poses, (scenes.nfixture, 7)),
-            warm_start=np.zeros(scenes.nv, np.float32),
-            sleep=np.zeros(scenes.ntree, np.int32),
-            sleep_stamp=np.uint32(0),
-            target_rot=self._controller.home_rot,
-            gripper_command=np.float32(0),
-            just_reset=np.True_,
-        )
+        fields: dict[str, Any] = {
+            "fault": np.False_,
+            "steps": np.int32(0),
+            "init_id": np.int32(-1),
+            "task_id": task_id,
+            "time": time,
+            "qpos": pad_to(qpos, (scenes.nq,)),
+            "qvel": pad_to(qvel, (scenes.nv,)),
+            "fixture_poses": pad_to(fixture_poses, (scenes.nfixture, 7)),
+            "warm_start": np.zeros(scenes.nv, np.float32),
+            "sleep": np.zeros(scenes.ntree, np.int32),
+            "sleep_stamp": np.uint32(0),
+            "target_rot": self._controller.home_rot,
+            "gripper_command": np.float32(0),
+            "just_reset": np.True_,
+        }
+        return State(**_UNOBSERVED, **fields)
 
     def advance(self, state: State, action: jax.Array) -> State:
         """One control step of a batch."""
@@ -152,11 +155,8 @@ class Judge:
         return obs
 
 
-_READ_BY_CALLER = ("obs", "goal", "success", "reward", "terminated", "truncated")
-
-
 def unobserved(state: State) -> State:
-    return dataclasses.replace(state, **dict.fromkeys(_READ_BY_CALLER))
+    return dataclasses.replace(state, **_UNOBSERVED)
 
 
 def _is_sound(state: State) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Tasks differ in size. Padded to one shape, they become rows of a table that one program indexes."""
+"""Tasks differ in size. Padded to one shape, they are rows of a table that one program indexes."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar

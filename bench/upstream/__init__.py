@@ -1,5 +1,6 @@
 """Upstream LIBERO in a process of its own, to measure against."""
 
+import contextlib
 import json
 import subprocess
 import tempfile
@@ -61,7 +62,8 @@ class Upstream:
         assert self._process.stdin and self._process.stdout
         (bddl,) = fetch([catalog.bddl_file(task_name)])
         request = {"call": call, "bddl": str(bddl), **arguments}
-        print(json.dumps(request), file=self._process.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # its log, below, says why
+            print(json.dumps(request), file=self._process.stdin, flush=True)
         if reply := self._process.stdout.readline():
             return json.loads(reply)
         self._log.seek(0)

@@ -1,4 +1,4 @@
-"""Measures one task at one batch size, in a process of its own so that memory and caches are fresh."""
+"""Measures one task at one batch size, in a fresh process."""
 
 import dataclasses
 import multiprocessing
@@ -18,6 +18,7 @@ from libero_mjx.batching import select
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
 from libero_mjx.env import Env, make
 from libero_mjx.replay import Episode
+from libero_mjx.simulation import unobserved
 from libero_mjx.state import State
 from libero_mjx.tables import row
 
@@ -27,6 +28,7 @@ class Measurement:
     task: str
     workload: str
     engine: str
+    renderer: str | None  # if cameras are on
     num_envs: int
     steps_per_second: float
     compile_seconds: float  # of `step`, with no help from the disk cache
@@ -41,7 +43,7 @@ class Measurement:
 def measure(
     task: str, num_envs: int, seconds: float, cores: Sequence[int] | None = None, **settings: Any
 ) -> list[Measurement]:
-    """One measurement for each workload, timed for about `seconds`, on `cores` if they are given."""
+    """One measurement a workload, timed for about `seconds`, on `cores` if they are given."""
     allowed = os.sched_getaffinity(0) if cores else None
     try:
         if cores:
@@ -61,8 +63,9 @@ def _measure(
     reset, step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
     state = jax.block_until_ready(step(reset(keys), np.zeros((num_envs, 7), np.float32)))
     first_step_seconds = time.time() - started
+    peak_memory_bytes = _peak_memory_bytes()  # before the measuring adds its own
 
-    recorder = make(task, engine="cpu", protocol="raw") if env.engine != "cpu" else env
+    recorder = make(task, engine="cpu", protocol="raw")
     timelines = {name: Timeline(recorder, episodes) for name, episodes in workloads(task).items()}
     jax.config.update("jax_enable_compilation_cache", False)
     compilation_cache.reset_cache()
@@ -84,12 +87,13 @@ def _measure(
                 task=task,
                 workload=name,
                 engine=env.engine,
+                renderer=env.renderer if settings.get("cameras") else None,
                 num_envs=num_envs,
                 steps_per_second=rate,
                 compile_seconds=compile_seconds,
                 first_step_seconds=first_step_seconds,
                 reset_in_steps=reset_seconds * rate / num_envs,
-                peak_memory_mb=_peak_memory_bytes() / 1e6,
+                peak_memory_mb=peak_memory_bytes / 1e6,
                 mean_contacts=float(np.mean(contacts)),
                 most_contacts=max(contacts),
                 faults=faults,
@@ -105,9 +109,9 @@ class Timeline:
         states, actions, is_first = [], [], []
         for episode in episodes:
             state = env.reset_from(episode.init_state, episode.fixture_poses)
-            for t, action in enumerate(np.float32(episode.actions)):
+            for t, action in enumerate(np.array(episode.actions, np.float32)):
                 if t >= SETTLE_STEPS:
-                    states.append(jax.device_get(state))
+                    states.append(jax.device_get(unobserved(state)))
                     actions.append(action)
                     is_first.append(t == SETTLE_STEPS)
                 state = env.step(state, action)
@@ -125,17 +129,21 @@ class Timeline:
         def advance(table: Any, state: State, phase: jax.Array, faults: jax.Array) -> Any:
             recorded, action, is_first = row(table, phase)
             moved = step(select(is_first, recorded, state), action)
-            return moved, (phase + 1) % length, faults + (moved.fault & ~state.fault).sum()
+            faults += (moved.fault & ~state.fault).sum()
+            # The observations go out too, or XLA would not work them out.
+            return (unobserved(moved), (phase + 1) % length, faults), (moved.obs, moved.success)
 
         phase = np.arange(num_envs, dtype=np.int32) * length // num_envs
-        carry = jax.block_until_ready(advance(table, row(self.states, phase), phase, np.int32(0)))
+        carry, _ = jax.block_until_ready(
+            advance(table, row(self.states, phase), phase, np.int32(0))
+        )
         # Whole rounds only, each of which plays every action of the loop about equally often.
         round_steps = -(-length // num_envs)
         steps, started = 0, time.perf_counter()
         while steps < 3 or time.perf_counter() - started < seconds:
             for _ in range(round_steps):
-                carry = advance(table, *carry)
-            jax.block_until_ready(carry)
+                carry, seen = advance(table, *carry)
+            jax.block_until_ready((carry, seen))
             steps += round_steps
         return steps * num_envs / (time.perf_counter() - started), int(carry[2])
 

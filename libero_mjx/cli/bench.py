@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seconds", type=common.count, default=3, help="to time each workload for")
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the throughput")
+    parser.add_argument("--cameras", action="store_true", help="draw both cameras at every step")
     common.add_engine_arguments(parser)
+    common.add_renderer_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -39,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
     for task in tasks:
         for num_envs in args.num_envs or ([256, 1024, 4096] if on_gpu else [1, 128]):
             print(f"Measuring {task} with {num_envs} env(s)", file=sys.stderr)
-            results += measure(task, num_envs, args.seconds, **common.env_settings(args))
+            results += measure(
+                task, num_envs, args.seconds, cameras=args.cameras, **common.env_settings(args)
+            )
 
     if args.json:
         common.print_json({"machine": machine, "rows": list(map(dataclasses.asdict, results))})
@@ -61,7 +65,12 @@ def run(args: argparse.Namespace) -> int:
             ),
             [
                 (
-                    *(r.task, r.workload, r.engine, r.num_envs),
+                    *(
+                        r.task,
+                        r.workload,
+                        r.engine + (f" + {r.renderer}" if r.renderer else ""),
+                        r.num_envs,
+                    ),
                     f"{r.steps_per_second:,.0f}",
                     f"{r.compile_seconds:.1f} s",
                     f"{r.first_step_seconds:.1f} s",

@@ -10,13 +10,14 @@ from libero_mjx.cli.common import print_json
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--cameras", action="store_true", help="the meshes and textures too")
 
 
 def run(args: argparse.Namespace) -> int:
     from libero_mjx.scene.compiler import stock_files
 
     tasks = map(catalog.bddl_file, catalog.get_task_names())
-    files = fetch([*tasks, *sorted(stock_files(visuals=False))], into=args.folder)
+    files = fetch([*tasks, *sorted(stock_files(visuals=args.cameras))], into=args.folder)
     size = sum(file.stat().st_size for file in files)
     if args.json:
         print_json({"folder": str(args.folder), "files": len(files), "bytes": size})

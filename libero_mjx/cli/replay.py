@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx.render.video import Film
     from libero_mjx.replay import load_episodes, replay, tasks_of
     from libero_mjx.suite import make_suite
 
@@ -28,12 +29,20 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidValueError(f"--repeats must be 0 or more, not {args.repeats}.")
     episodes = load_episodes(args.paths, args.task_name)
     suite = make_suite(tasks_of(episodes), protocol="raw", **common.env_settings(args))
-    results = replay(suite, episodes, args.repeats)
+    film = Film(suite, args.video, args.camera, args.size)
+    results = replay(suite, episodes, args.repeats, watch=film.add)
+    video = film.save()
     reached, faults = sum(r.success for r in results), sum(r.fault for r in results)
     if args.json:
         rows = list(map(dataclasses.asdict, results))
         common.print_json(
-            {"engine": suite.engine, "successes": reached, "faults": faults, "episodes": rows}
+            {
+                "engine": suite.engine,
+                "successes": reached,
+                "faults": faults,
+                **video,
+                "episodes": rows,
+            }
         )
         return int(faults > 0)
     common.print_table(
@@ -64,4 +73,6 @@ def run(args: argparse.Namespace) -> int:
     print(
         f"{reached} of {len(results)} episodes reach the goal on {suite.engine}; {faults} faulted."
     )
+    if args.video:
+        print(f"Wrote {args.video}, drawn by {suite.renderer}")
     return int(faults > 0)

@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.init_ids and args.num_envs not in (None, len(args.init_ids)):
         raise InvalidValueError(
-            f"--init-ids gives {len(args.init_ids)} id(s) ({','.join(map(str, args.init_ids))}), but "
-            f"--num-envs is {args.num_envs}. Give one id for each env, or leave --num-envs out."
+            f"--init-ids gives {len(args.init_ids)} id(s) ({','.join(map(str, args.init_ids))}), "
+            f"but --num-envs is {args.num_envs}. Give one id an env, or leave --num-envs out."
         )
     import jax
     import numpy as np
@@ -71,9 +71,7 @@ def run(args: argparse.Namespace) -> int:
         common.print_json(result)
     else:
         print(f"Task: {env.instruction}")
-        print(
-            f"Engine {env.engine}: {len(init_ids)} env(s) took {args.steps} step(s) from starts {init_ids}"
-        )
+        print(f"Engine {env.engine}: {args.steps} step(s) from each of the starts {init_ids}")
         print(f"First step {seconds[0]:.1f} s" + (f", then {rate:,.0f} steps/s" if rate else ""))
         print(f"{state.success.sum()} at the goal, {state.fault.sum()} faulted")
         if args.video:

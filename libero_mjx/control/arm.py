@@ -5,7 +5,7 @@ itself. It uses 4x4 matrices throughout: a link's pose T, a joint's twist W with
 link's pseudo-inertia, the integral of [x, 1] [x, 1]ᵀ dm. Every array has envs on its last axis.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from libero_mjx.batching import materialise
 from libero_mjx.control import lanes
 from libero_mjx.scene import panda
 
-_LAST = np.float32([[0], [0], [0], [1]])
+_LAST = np.array([[0], [0], [0], [1]], np.float32)
 
 
 class Dynamics(NamedTuple):
@@ -52,7 +52,7 @@ class Arm:
         for body in np.flatnonzero(model.body_treeid == model.body_treeid[links[0]]):
             link = np.searchsorted(links, body, side="right") - 1
             into_link = np.linalg.inv(chain[link + 1])
-            own = _pseudo_inertia(model, data, body, into_link)
+            own = _pseudo_inertia(model, data, int(body), into_link)
             inertia[0, link] += own
             joint = model.body_jntadr[model.body_weldid[body]]
             if (finger := joint - panda.FINGERS.start) >= 0:
@@ -67,7 +67,7 @@ class Arm:
         self._lift = as_lanes(lift)
 
     def _poses(self, q: jax.Array) -> jax.Array:
-        """(7, 4, 4, envs). Joint j turns about the z axis of pose j; the last is the grip site's."""
+        """(7, 4, 4, envs). Joint j turns about pose j's z axis; the last is the grip site's."""
         fixed, with_sin, with_cos = self._offset_terms
         sin, cos = materialise((jnp.sin(q), jnp.cos(q)))
         poses = fixed + with_sin * sin[:, None, None] + with_cos * cos[:, None, None]
@@ -114,7 +114,7 @@ def _flat(matrices: jax.Array) -> jax.Array:
     return matrices.reshape(7, 16, -1)
 
 
-def as_lanes(values: npt.ArrayLike) -> np.ndarray:
+def as_lanes(values: npt.ArrayLike) -> Any:
     # Rounded, so that the bits are the same wherever the scene puts the robot.
     return (np.asarray(values).round(9) + 0.0).astype(np.float32)[..., None]
 

@@ -46,7 +46,7 @@ class Controller:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._arm = Arm(model)
         self._at_home = _dynamics_at_home(model)
-        self._low, self._high = np.float32(model.actuator_ctrlrange.T)[..., None]
+        self._low, self._high = np.array(model.actuator_ctrlrange.T, np.float32)[..., None]
         self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
         self.substep = for_each_tile(self._substep)
 

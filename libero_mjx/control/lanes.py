@@ -1,7 +1,7 @@
 """Small-matrix algebra on arrays whose last axis runs over envs.
 
-With envs last, every operation is one SIMD loop on a CPU and one coalesced kernel on a GPU. Products
-are written as multiply and sum, which is faster than `dot` at these sizes and never drops to TF32.
+With envs last, every operation is one SIMD loop on a CPU and one coalesced kernel on a GPU.
+Products are multiplies and sums, which beat `dot` at these sizes and never drop to TF32.
 """
 
 import jax

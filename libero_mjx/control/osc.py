@@ -16,9 +16,9 @@ RADIANS_PER_UNIT = 0.5
 _STIFFNESS = 150.0
 _POSTURE_STIFFNESS = 10.0
 
-HOME = np.float32(panda.HOME)[:, None]
+HOME = np.array(panda.HOME, np.float32)[:, None]
 # Position and orientation are decoupled by dropping the blocks of the inertia that join them.
-_COUPLING = np.float32([np.kron(np.eye(2), np.ones((3, 3))), np.ones((6, 6))])[..., None]
+_COUPLING = np.array([np.kron(np.eye(2), np.ones((3, 3))), np.ones((6, 6))], np.float32)[..., None]
 
 
 class Target(NamedTuple):
@@ -40,9 +40,9 @@ def torques(arm: Dynamics, q: jax.Array, qvel: jax.Array, target: Target) -> jax
     """Drives the grip site to `target`, and the null space toward the home pose."""
     error = jnp.concatenate([target.pos - arm.grip_pos, _rotation_error(target.rot, arm.grip_rot)])
     wanted = _spring(_STIFFNESS, materialise(error), lanes.matvec(arm.jacobian, qvel))
-    posture = materialise(_spring(_POSTURE_STIFFNESS, HOME - q, qvel))
+    posture = materialise(_spring(_POSTURE_STIFFNESS, jnp.subtract(HOME, q), qvel))
 
-    # With Λ = (J M⁻¹ Jᵀ)⁻¹ and posture u, the torque is Jᵀ (Λ_decoupled wanted − Λ J u) + M u.
+    # With Λ = (J M⁻¹ Jᵀ)⁻¹ and posture u, the torque is Jᵀ (Λ_decoupled wanted - Λ J u) + M u.
     jacobian_t = lanes.transpose(arm.jacobian)
     mobility = lanes.matmul(arm.jacobian, lanes.solve(arm.mass, jacobian_t))
     accelerations = jnp.stack([wanted, lanes.matvec(arm.jacobian, posture)])

@@ -1,7 +1,7 @@
-"""Checks a goal table. The predicates keep upstream's oddities, since published scores hold them."""
+"""Checks a goal table. The predicates keep upstream's oddities, as published scores hold them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.scene.frames import dot, locate, rotate
 from libero_mjx.tables import row, stack_padded
 
-_EXTRA_DEPTH = np.float32([0, 0, 0.01])
+_EXTRA_DEPTH = np.array([0, 0, 0.01], np.float32)
 
 
 class GoalResult(NamedTuple):
@@ -49,6 +49,10 @@ class Goals:
 
     def __init__(self, tables: Sequence[GoalTable]) -> None:
         self._table = stack_padded(tables)
+        unneeded: Any = None
+        self._without_boxes = self._table.atoms._replace(
+            subject_boxes=unneeded, target_boxes=unneeded
+        )
         self._placed = for_each_env(self._placed_in_env)
         self._touch = where_needed(self._touching)
 
@@ -77,7 +81,7 @@ class Goals:
     def _placed_in_env(
         self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array
     ) -> jax.Array:
-        atoms = row(self._table.atoms._replace(subject_boxes=None, target_boxes=None), task_id)
+        atoms = row(self._without_boxes, task_id)
         return _holds_apart_from_touch(atoms, qpos, fixture_poses)
 
     def _touching(self, task_id: jax.Array, atom: jax.Array, *where: jax.Array) -> jax.Array:

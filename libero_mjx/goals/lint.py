@@ -8,7 +8,7 @@ from libero_mjx.goals.table import check_predicate
 
 
 def ignored_facts(spec: TaskSpec) -> Iterator[str]:
-    """A located message for each fact of `:init` that has no effect, and each entity left unplaced."""
+    """A located message for each `:init` fact that has no effect, and each unplaced object."""
     names = [*spec.entity_categories, *spec.regions]
     placed = set()
     for fact in spec.initial_state:
@@ -19,7 +19,8 @@ def ignored_facts(spec: TaskSpec) -> Iterator[str]:
             continue
         for name, location in zip(fact.arguments, fact.locations[1:], strict=True):
             if name not in names:
-                yield f"{location}: Unknown object or region {name!r}. {suggest(name, names)} The fact is ignored."
+                problem = f"Unknown object or region {name!r}. {suggest(name, names)}"
+                yield f"{location}: {problem} The fact is ignored."
                 break
         else:
             if relation in ("on", "in"):

@@ -55,7 +55,7 @@ class Atom(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """And, Or and Not alike: true if the weighted sum of atoms and earlier gates reaches a level."""
+    """And, Or and Not alike: true if a weighted sum of atoms and earlier gates is high enough."""
 
     atom_weights: Any
     gate_weights: Any
@@ -175,7 +175,7 @@ class _Resolver:
     def placement(self, atom: Atom, predicate: Predicate, subject: _Place, target: _Place) -> Atom:
         if subject.half_size is not None:
             raise predicate.locations[1].error(
-                f"{predicate.relation} takes an object first, and {predicate.entity_name!r} is a region."
+                f"{predicate.relation} takes an object first, but this is a region."
             )
         atom = atom._replace(subject=subject.frame, target=target.frame)
         if target.half_size is not None:

@@ -50,11 +50,11 @@ class CpuEngine:
             return pad_to(x, (groups * size, *x.shape[1:])).reshape(groups, size, *x.shape[1:])
 
         grouped = (split(scene + 1) - 1, *jax.tree.map(split, (physics, memory)))
-        result = jax.lax.map(lambda group: self._advance_group(*group, control), grouped)
+        result = jax.lax.map(lambda group: self._advance_group(control, *group), grouped)
         return jax.tree.map(lambda x: x.reshape(groups * size, *x.shape[2:])[:count], result)
 
     def _advance_group(
-        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
+        self, control: Control, scene: jax.Array, physics: Physics, memory: jax.Array
     ) -> tuple[Physics, jax.Array, jax.Array]:
         # One array in and one out, since each argument of a callback costs time at every substep.
         start = _pack(scene, physics)
@@ -154,7 +154,7 @@ def _host_call(function: Callable[..., None], like: Any) -> Callable[..., Any]:
 
 
 def _keep_thread_state() -> None:
-    """Python would make and free one at each call from an XLA thread: a quarter of one env's time."""
+    """Python would make and free one at each call from an XLA thread, with system calls."""
     if not hasattr(_this_thread, "is_kept"):
         _this_thread.is_kept = True
         ctypes.pythonapi.PyGILState_Ensure()

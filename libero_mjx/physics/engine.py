@@ -33,8 +33,8 @@ class Engine(Protocol):
     ) -> tuple[Physics, jax.Array, jax.Array]:
         """Runs `SUBSTEPS` substeps. Returns the physics, the memory and which envs faulted.
 
-        `memory` has one row an env here. An env whose scene is -1 is skipped. Its results mean nothing,
-        and nor do those of an env that faulted.
+        `memory` has one row an env here. An env whose scene is -1 is skipped. Its results mean
+        nothing, and nor do those of an env that faulted.
         """
         ...
 

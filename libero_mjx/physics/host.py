@@ -27,7 +27,7 @@ class HostScene:
     def __init__(self, model: mujoco.MjModel, sleep: bool) -> None:
         self.sleep = sleep
         self.model = model = copy.copy(model)
-        # Fixtures become fixed bodies again, placed through the model: nothing sleeps on a mocap body.
+        # Nothing sleeps on a mocap body, so fixtures become fixed ones, placed through the model.
         self.fixture_bodies = np.flatnonzero(model.body_mocapid >= 0)
         model.body_mocapid[:] = -1
         model.body_weldid[np.isin(model.body_weldid, self.fixture_bodies)] = 0

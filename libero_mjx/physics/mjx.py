@@ -62,14 +62,14 @@ class WarpScene:
         self._model = jax.device_get(put_model(model, deterministic, graph_mode))
 
         # Where skipped and faulted envs wait: far apart, so that they take nothing of the pool.
-        self._parked_qpos = np.float32(model.qpos0)
+        self._parked_qpos = np.array(model.qpos0, np.float32)
         self._parked_qpos[panda.ARM] = panda.HOME
         for index, address in enumerate(
             model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]
         ):
             self._parked_qpos[address : address + 3] = 2 * index, 0, 10
-        self._parked_fixtures = np.float32(
-            [[2 * i, 0, 20, 1, 0, 0, 0] for i in range(model.nmocap)]
+        self._parked_fixtures = np.array(
+            [[2 * i, 0, 20, 1, 0, 0, 0] for i in range(model.nmocap)], np.float32
         ).reshape(-1, 7)
 
     def advance(
@@ -133,7 +133,7 @@ class WarpScene:
             )
 
         def traced(array: np.ndarray) -> Any:
-            # The contact pool would otherwise be compiled in, as constants of hundreds of megabytes.
+            # The contact pool would otherwise be compiled in: hundreds of megabytes of constants.
             if array.size > 1 and (array == array.flat[0]).all():
                 return jnp.full(array.shape, array.flat[0])
             return array
@@ -150,7 +150,7 @@ class MjxEngine:
         self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
     ) -> tuple[Physics, jax.Array, jax.Array]:
         def advance_in(warp_scene: WarpScene) -> Any:
-            return lambda active, inputs: warp_scene.advance(active, *inputs, control)
+            return lambda active, inputs: warp_scene.advance(active, inputs[0], inputs[1], control)
 
         functions = list(map(advance_in, self._scenes))
         unchanged = physics, memory, jnp.zeros(len(scene), bool)

@@ -31,7 +31,7 @@ class Camera:
 
     def extrinsics(self) -> jax.Array:
         """4 x 4, from the world to OpenCV's camera frame: x right, y down, z forward."""
-        axes = self.axes() * np.float32([[1], [-1], [-1]])
+        axes = self.axes() * np.array([[1], [-1], [-1]], np.float32)
         return jnp.eye(4).at[:3].set(jnp.column_stack([axes, -dot(axes, jnp.asarray(self.pos))]))
 
     def axes(self) -> jax.Array:

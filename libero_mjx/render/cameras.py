@@ -174,7 +174,8 @@ class Cameras:
 
         def of_env(task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> Camera:
             frame, fovy = row(frames, row(of_task, task_id))
-            return Camera(*locate(frame, qpos, fixture_poses), fovy)
+            pos, quat = locate(frame, qpos, fixture_poses)
+            return Camera(pos, quat, fovy)
 
         return over_envs(for_each_env(of_env))(*where)
 
@@ -184,8 +185,8 @@ class Cameras:
         props, renderer = self._stage
 
         def shot(scene: jax.Array, *inputs: Any) -> Shot:
-            *others, tints = inputs
-            return compose(row(props, scene), *others, tints[scene])
+            qpos, fixture_poses, camera, light, tints = inputs
+            return compose(row(props, scene), qpos, fixture_poses, camera, light, tints[scene])
 
         def draw(scene: jax.Array, *inputs: Any) -> jax.Array:
             return renderer.draw(scene, for_each_env(shot)(scene, *inputs), size, output)

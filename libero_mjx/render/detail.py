@@ -25,7 +25,7 @@ def compile_coarse(scene: mujoco.MjSpec) -> mujoco.MjModel:
 
 
 def _coarsen(model: mujoco.MjModel, mesh: int, cell: float) -> None:
-    """Collapses the corners in each cell of a grid onto one, and drops the triangles that vanish."""
+    """Collapses the corners in each cell of a grid onto one, and drops triangles that vanish."""
     faces = slice(model.mesh_faceadr[mesh], model.mesh_faceadr[mesh] + model.mesh_facenum[mesh])
     vertices, normals, texcoords = (
         table[faces].flatten()

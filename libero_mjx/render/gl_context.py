@@ -38,8 +38,9 @@ def require() -> None:
     if backend() is None:
         chosen = os.environ.get("MUJOCO_GL")
         raise UnavailableError(
-            f"OpenGL does not work here{f' with MUJOCO_GL={chosen}' if chosen else ''}. On Debian or "
-            "Ubuntu, install libosmesa6, or libegl1 if there is a GPU. The renderer 'warp' needs neither."
+            f"OpenGL does not work here{f' with MUJOCO_GL={chosen}' if chosen else ''}. "
+            "On Debian or Ubuntu, install libosmesa6, or libegl1 if there is a GPU. "
+            "The renderer 'warp' needs neither."
         )
 
 
@@ -51,7 +52,7 @@ def thread() -> ThreadPoolExecutor:
 
 @functools.cache
 def context() -> Any:
-    """For calls on `thread()`. Pictures go to offscreen buffers, so its own size does not matter."""
+    """For calls on `thread()`. Pictures go to offscreen buffers, so its size does not matter."""
     name = backend()
     module: Any = importlib.import_module(f"mujoco.{name}") if name in ("egl", "osmesa") else mujoco
     return module.GLContext(1, 1)

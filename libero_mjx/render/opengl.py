@@ -99,7 +99,7 @@ class _Painter:
                 part *= shot.light
 
     def _skip_unseen(self, shot: Shot, camera_axes: np.ndarray, size: tuple[int, int]) -> None:
-        """Hides geoms whose bounding box is outside the view. MuJoCo would transform every vertex."""
+        """Hides geoms whose bounding box is out of view. MuJoCo would transform every vertex."""
         model, data, geoms = self._model, self._data, self._geoms
         up = np.tan(np.radians(shot.camera.fovy) / 2)
         side = up * size[1] / size[0]

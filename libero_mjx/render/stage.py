@@ -20,7 +20,7 @@ from libero_mjx.tables import stack_padded
 FORMATS = {"rgb": ((3,), np.uint8), "depth": ((), np.float32), "segmentation": ((), np.int32)}
 DRAWN_GROUP = 1
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
-OUT_OF_SIGHT = np.float32([0, 0, -1000])
+OUT_OF_SIGHT = np.array([0, 0, -1000], np.float32)
 
 
 class Props(NamedTuple):

@@ -32,7 +32,7 @@ _TRACER_NUMBERS = itertools.count()
 
 
 def compile_for_rays(scene: mujoco.MjSpec) -> mujoco.MjModel:
-    # Warp builds the headlight into its kernel. As an ordinary light, it can differ by env and pass.
+    # Warp builds the headlight into its kernel. An ordinary light can differ by env and pass.
     headlight = scene.visual.headlight
     scene.worldbody.add_light(
         name="headlight",
@@ -95,7 +95,7 @@ class _Tracer:
         # Rays stop at anything, so glass is left out.
         pos = jnp.where(shots.geom_rgba[..., 3:] < 0.5, OUT_OF_SIGHT, shots.geom_pos)
         axes = jax.vmap(lambda camera: camera.axes())(shots.camera)
-        directions = jnp.tile(np.float32(model.light_dir), (count, 1, 1))
+        directions = jnp.tile(np.array(model.light_dir, np.float32), (count, 1, 1))
         (words,) = _trace(
             self._number,
             *map(for_all_geoms, (pos, shots.geom_quat, shots.geom_rgba)),
@@ -104,14 +104,14 @@ class _Tracer:
             shots.camera.fovy[:, None],
             directions.at[:, model.light("headlight").id].set(-axes[:, 2]),
             *(
-                np.float32(part) * shots.light[:, None]
+                np.array(part, np.float32) * shots.light[:, None]
                 for part in (model.light_ambient, model.light_diffuse, model.light_specular)
             ),
             output_dims={"words": (2 * count * self._size[0] * self._size[1],)},
         )
         first, second = words.reshape(2, count, *self._size)
         if self._output == "rgb":
-            shifts = np.uint32([16, 8, 0])
+            shifts = np.array([16, 8, 0], np.uint32)
             light, texture = ((x[..., None] >> shifts) & 255 for x in (first, second))
             # Warp truncates each pass to a byte, which the halves added here make up for.
             return jnp.minimum(((2 * light + 1) * (2 * texture + 1) + 510) // 1020, 255).astype(
@@ -141,7 +141,7 @@ class _Worlds:
         prefilter_textures(model, size[0])
         self.model = mjw.put_model(model)
         self.data = mjw.make_data(model, nworld=count, nconmax=1, njmax=1)
-        self.data.light_xpos.assign(np.tile(np.float32(model.light_pos), (count, 1, 1)))
+        self.data.light_xpos.assign(np.tile(np.array(model.light_pos, np.float32), (count, 1, 1)))
         self.context = mjw.create_render_context(
             model,
             nworld=count,
@@ -182,10 +182,10 @@ def _trace(
     specular: wp.array2d[wp.vec3],
     words: wp.array[wp.uint32],
 ) -> None:
-    """Refits and renders in one call. As two, XLA could run another picture's refit between them."""
+    """Refits and renders in one call. With two, XLA could run another refit between them."""
     tracer = _TRACERS[number]
     with tracer.lock:
-        worlds = tracer.worlds(len(fovy))
+        worlds = tracer.worlds(len(fovy))  # type: ignore[arg-type]
         model, data = worlds.model, worlds.data
         data.geom_xpos, data.geom_xquat, data.light_xdir = geom_pos, geom_quat, light_dir
         data.cam_xpos, data.cam_xmat, model.cam_fovy = camera_pos, camera_rot, fovy

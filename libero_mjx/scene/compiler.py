@@ -56,7 +56,7 @@ def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
     for (name, _), part in zip(layout.objects + layout.fixtures, others, strict=True):
         body = _add_entity(scene, name, part)
         if name in spec.fixture_names:
-            # Upstream moves fixtures at each reset. Warp moves a jointless body only if it is mocap.
+            # Upstream moves fixtures at each reset. Warp moves a jointless body only as mocap.
             body.mocap = True
             body.pos, body.quat = np.split(fixture_pose(spec, name), [3])
         else:

@@ -21,7 +21,8 @@ def fixture_array(spec: TaskSpec, poses: FixturePoses) -> jax.Array:
         array = jnp.asarray(poses, jnp.float32)
         if array.shape != (len(names), 7):
             raise InvalidValueError(
-                f"fixture_poses must have shape ({len(names)}, 7), for {list(names)}, not {array.shape}."
+                f"fixture_poses must have shape ({len(names)}, 7), for {list(names)}, "
+                f"not {array.shape}."
             )
         return array
     array = jnp.asarray(middle_fixture_poses(spec), jnp.float32)

@@ -1,4 +1,4 @@
-"""World poses of chosen bodies, sites and geoms, straight from qpos, in JAX. Quaternions are wxyz."""
+"""World poses of chosen bodies, sites and geoms, from qpos, in JAX. Quaternions are wxyz."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from libero_mjx.batching import materialise
 
-_IDENTITY = np.float32([0, 0, 0, 1, 0, 0, 0])
+_IDENTITY = np.array([0, 0, 0, 1, 0, 0, 0], np.float32)
 
 
 class Frame(NamedTuple):

@@ -52,7 +52,7 @@ def workspace_regions(spec: TaskSpec) -> dict[str, RegionSpec]:
 
 
 def region_box(arena: Arena, region: RegionSpec) -> tuple[np.ndarray, np.ndarray]:
-    """Centre, on the workspace's body, and half sizes. Only the first rectangle counts, as upstream."""
+    """Centre, on the workspace's body, and half sizes. Upstream takes the first rectangle."""
     low, high = np.reshape(region.ranges[0], (2, 2))
     centre = np.append((low + high) / 2 + arena.workspace_origin[:2], arena.region_height)
     return centre, np.append(np.maximum(abs(high - low) / 2, 1e-9), _REGION_HALF_HEIGHT)

@@ -163,7 +163,7 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     where = str(path)
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             for key in archive.files:
                 where = f"{path}: {key!r}"
                 arrays[key] = np.asarray(archive[key])

@@ -90,7 +90,7 @@ mesh = jax.sharding.Mesh(jax.devices(), "envs")
 specs = dict(in_specs=(P("envs"), P(None, "envs")), out_specs=P("envs"), check_vma=False)
 sharded = jax.jit(jax.shard_map(rollout, mesh=mesh, **specs))(state, actions)
 assert len(sharded.qpos.devices()) == 2 and not sharded.fault.any()
-np.testing.assert_allclose(sharded.qpos, jax.jit(rollout)(state, actions).qpos, rtol=0, atol=float(sys.argv[2]))
+assert abs(sharded.qpos - jax.jit(rollout)(state, actions).qpos).max() <= float(sys.argv[2])
 """
 
 
