@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -83,6 +84,11 @@ class Cameras:
         )
         return "warp"
 
+    def release(self) -> None:
+        """Frees the meshes and textures now: JAX's caches keep this object for a while."""
+        for name in ("_models", "_stage"):
+            vars(self).pop(name, None)
+
     def checked_name(self, name: str) -> str:
         short = name.removeprefix("robot0_") if isinstance(name, str) else name
         if short not in self.names:
@@ -142,14 +148,13 @@ class Cameras:
 
     @functools.cached_property
     def _models(self) -> list[mujoco.MjModel]:
-        scenes = map(visual_scene, self._specs)
+        compile_scene = compile_coarse if self.renderer == "opengl_fast" else mujoco.MjSpec.compile
         if self.renderer == "warp":
-            from libero_mjx.render.warp import compile_for_rays
-
-            return list(map(compile_for_rays, scenes))
-        if self.renderer == "opengl_fast":
-            return list(map(compile_coarse, scenes))
-        return [scene.compile() for scene in scenes]
+            from libero_mjx.render.warp import compile_for_rays as compile_scene
+        models = [compile_scene(visual_scene(spec)) for spec in self._specs]
+        # MuJoCo would keep a copy of every mesh and texture, up to 500 MB.
+        mujoco.mj_clearCache(mujoco.mj_getCache())
+        return models
 
     @functools.cached_property
     def _camera_frames(self) -> dict[str, Any]:
@@ -182,7 +187,7 @@ class Cameras:
     def _render_env(
         self, size: tuple[int, int], output: str, task_id: jax.Array, *inputs: Any
     ) -> jax.Array:
-        props, renderer = self._stage
+        props, renderer = self._stage[0], weakref.proxy(self._stage[1])
 
         def shot(scene: jax.Array, *inputs: Any) -> Shot:
             qpos, fixture_poses, camera, light, tints = inputs

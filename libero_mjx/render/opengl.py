@@ -120,7 +120,8 @@ class _Painter:
             weakref.finalize(self, _free, self._context)
         if (self._context.offHeight, self._context.offWidth) != size:
             mujoco.mjr_resizeOffscreen(width, height, self._context)
-            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        # Every time, since the scenes of all envs share one OpenGL context.
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         return self._context
 
 

@@ -1,5 +1,6 @@
 """The camera methods that `Env` and `Suite` share."""
 
+import weakref
 from collections.abc import Mapping
 
 import chex
@@ -13,6 +14,7 @@ from libero_mjx.state import State
 class Viewable:
     def __init__(self, cameras: Cameras) -> None:
         self._cameras = cameras
+        weakref.finalize(self, cameras.release).atexit = False
         self.camera_names: tuple[str, ...] = cameras.names
 
     @property
