@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-# Measurements run in child processes, and Warp allocates beside JAX.
+# Measurements run in child processes, which need the memory too.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 from bench import parity
@@ -37,7 +37,9 @@ def runs_of(part: str, num_envs: int) -> list[tuple[str, int, dict[str, Any]]]:
         ],
         "settings": [(TASKS[0], num_envs, each) for each in (*settings, {"deterministic": True})],
         "cameras": [
-            (task, max(1, num_envs // 4), {"cameras": True, "renderer": "warp"}) for task in TASKS
+            (task, max(1, num_envs // 4), {"cameras": True, "renderer": renderer})
+            for renderer in ("warp_fast", "warp")
+            for task in TASKS
         ],
     }
     return by_part[part]

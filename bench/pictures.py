@@ -24,7 +24,7 @@ from libero_mjx.benchmark.machine import describe_machine
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.starts.bundle import read_npz
 
-RENDERERS = ("opengl", "opengl_fast", "warp")
+RENDERERS = ("opengl", "opengl_fast", "warp", "warp_fast")
 CAMERAS = ("agentview", "eye_in_hand")
 FRAMES = Path(__file__).parents[1] / "tests/data/images"
 MOMENTS = 8

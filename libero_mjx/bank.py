@@ -12,6 +12,7 @@ import jax
 import mujoco
 import numpy as np
 
+from libero_mjx.batching import can_call_host
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import cache_dir, write_atomically
 from libero_mjx.physics.settings import EngineSettings
@@ -33,7 +34,8 @@ def settled_starts(
 
     The C engine settles them whichever engine steps them later, so both begin at the same values.
     """
-    settings = EngineSettings("cpu", sleep=settings.sleep, num_threads=settings.num_threads)
+    if can_call_host():
+        settings = dataclasses.replace(settings, engine="cpu")
     dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
     advance = jax.jit(dynamics.advance)
     banks = []
@@ -87,6 +89,7 @@ def _cache_file(
         scenes.model_of(task_id).narena,
         protocol.settle_steps,
         protocol.settle_action,
+        settings.chosen,
         settings.sleep,
     )
     digest = hashlib.sha256(repr(recipe).encode())

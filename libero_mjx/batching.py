@@ -11,11 +11,26 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from libero_mjx.errors import UnavailableError
+
 TILE = 32  # envs that a kernel with envs on its last axis handles at once
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def can_call_host() -> bool:
+    """JAX's host callbacks need its CPU backend, which `JAX_PLATFORMS=cuda` leaves out."""
+    try:
+        return bool(jax.local_devices(backend="cpu"))
+    except RuntimeError:
+        return False
+
+
+def require_host(what: str) -> None:
+    if not can_call_host():
+        raise UnavailableError(f"{what} needs JAX's CPU backend: set JAX_PLATFORMS=cuda,cpu.")
 
 
 def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.errors import OutOfRangeError, unknown
+from libero_mjx.errors import InvalidTypeError, OutOfRangeError, unknown
 
 Task = str | os.PathLike[str] | TaskSpec
 
@@ -96,6 +96,8 @@ def resolve_task(task: Task) -> TaskSpec:
     """A task from anything that names one: a stock task, a path to a .bddl file, or a spec."""
     if isinstance(task, TaskSpec):
         return task
+    if not isinstance(task, str | os.PathLike):
+        raise InvalidTypeError(f"A task is a name such as 'libero_goal/0' or a path, not {task!r}.")
     if _is_stock(task):
         return get_task_spec(str(task))
     return read_task(Path(task).expanduser())

@@ -44,11 +44,12 @@ def make(
         cameras: Names of the cameras whose pictures go into `state.obs` as `<name>_rgb`. True means
             `agentview` and `eye_in_hand`. `Env.render` works without this.
         image_size: Of those pictures: one number, or (height, width).
-        renderer: `"opengl"`, `"opengl_fast"`, `"warp"` or `"auto"`. See docs/cameras.md.
+        renderer: `"opengl"`, `"opengl_fast"`, `"warp"`, `"warp_fast"` or `"auto"`. See
+            docs/cameras.md.
         **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic` and
             `graph_mode`. See docs/engines.md.
     """
-    settings = EngineSettings(engine, **engine_settings)
+    settings = EngineSettings.from_arguments(engine, engine_settings)
     seen = CameraSettings(cameras, image_size, renderer)
     spec = catalog.resolve_task(task)
     return Env(Tasks([spec], protocol, bundle_root, settings, seen, mask_objects=False))

@@ -16,6 +16,9 @@ from libero_mjx.starts.bundle import read_npz
 from libero_mjx.state import State
 from libero_mjx.suite import Suite
 
+_FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
+_KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS)
+
 
 @dataclasses.dataclass(frozen=True)
 class Episode:
@@ -49,7 +52,7 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
         if not found:
             raise MissingFileError(f"There is no .npz episode in {path}.")
         files += found
-    contents = [read_npz(file) for file in files]
+    contents = [read_npz(file, _KEYS) for file in files]
     specs = catalog.resolve_tasks([task or _task_named_by(file) for file in files])
     return list(map(_episode, files, specs, contents))
 
@@ -75,17 +78,20 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episo
             raise InvalidValueError(
                 f"{path}: {key!r} must be {wanted} numbers, not {array.dtype} {array.shape}."
             )
+        if not np.isfinite(array).all():
+            raise InvalidValueError(f"{path}: {key!r} holds NaN or infinity.")
         return array
 
     init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
+    missing = [key for key in _FIXTURE_KEYS if key not in arrays]
+    if 0 < len(missing) < len(_FIXTURE_KEYS):
+        raise InvalidValueError(f"{path} gives fixture poses, but lacks the key {missing[0]!r}.")
     poses = {}
-    if names := [str(name) for name in np.ravel(arrays.get("fixture_names", []))]:
-        pairs = zip(
-            numbers("fixture_pos", len(names), 3),
-            numbers("fixture_quat", len(names), 4),
-            strict=True,
-        )
-        poses = dict(zip(names, pairs, strict=True))
+    if names := np.ravel(arrays.get("fixture_names", [])).astype(str).tolist():
+        pos, quat = numbers("fixture_pos", len(names), 3), numbers("fixture_quat", len(names), 4)
+        if not quat.any(axis=1).all():
+            raise InvalidValueError(f"{path}: 'fixture_quat' holds a quaternion of zeros.")
+        poses = dict(zip(names, zip(pos, quat, strict=True), strict=True))
     states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
     succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
     return Episode(path, spec, init_state, poses, actions, states, succeeded)

@@ -71,7 +71,7 @@ class Dynamics:
         """One env as upstream's `set_init_state` leaves it, not yet observed."""
         scenes = self._scenes
         fields: dict[str, Any] = {
-            "fault": np.False_,
+            "fault": (abs(fixture_poses[:, 3:]).sum(1) == 0).any(),
             "steps": np.int32(0),
             "init_id": np.int32(-1),
             "task_id": task_id,
@@ -132,11 +132,13 @@ class Judge:
 
     def __call__(self, state: State) -> State:
         atoms, holds = self._goals(state.task_id, state.qpos, state.fixture_poses)
-        fault = state.fault | ~_is_sound(state)
+        obs = self._observe(state.task_id, state.qpos, state.qvel)
+        # A quaternion of zeros shows only here.
+        fault = state.fault | ~_is_sound(state) | ~is_sound(obs["object_quat"])
         success = holds & ~fault
         return dataclasses.replace(
             state,
-            obs=self._observe(state.task_id, state.qpos, state.qvel),
+            obs=obs,
             goal=atoms & ~fault[:, None],
             success=success,
             reward=success.astype(jnp.float32),
@@ -160,7 +162,7 @@ def unobserved(state: State) -> State:
 
 
 def _is_sound(state: State) -> jax.Array:
-    physics = state.qpos, state.qvel, state.warm_start, state.fixture_poses
+    physics = state.time, state.qpos, state.qvel, state.warm_start, state.fixture_poses
     return is_sound(*physics, state.target_rot, state.gripper_command)
 
 

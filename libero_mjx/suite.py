@@ -32,7 +32,7 @@ def make_suite(
     **engine_settings: Any,
 ) -> "Suite":
     """Builds one environment for a suite's name or a list of tasks. The rest is as in `make`."""
-    settings = EngineSettings(engine, **engine_settings)
+    settings = EngineSettings.from_arguments(engine, engine_settings)
     specs = catalog.resolve_tasks(tasks)
     if not specs:
         raise InvalidValueError("make_suite needs at least one task.")

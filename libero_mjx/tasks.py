@@ -74,6 +74,11 @@ class Tasks:
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
 
     def reset(self, key: chex.PRNGKey, task_id: Any) -> State:
+        is_typed = jax.dtypes.issubdtype(jnp.asarray(key).dtype, jax.dtypes.prng_key)
+        if jnp.ndim(key) != (0 if is_typed else 1):
+            raise InvalidTypeError(
+                "reset takes one key from jax.random.key. Use jax.vmap for a batch."
+            )
         return self._draw(key, self._checked_task_id(task_id))
 
     def reset_to(self, init_id: Any, task_id: Any) -> State:
@@ -98,6 +103,10 @@ class Tasks:
         return self._observe(self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses))
 
     def step(self, state: State, action: Any) -> State:
+        if not isinstance(state, State):
+            raise InvalidTypeError(
+                f"step takes a State and then an action, not {type(state).__name__}."
+            )
         action = jnp.asarray(action, jnp.float32)
         if action.shape != (ACTION_SIZE,):
             raise InvalidValueError(
@@ -148,8 +157,8 @@ class Tasks:
         if self._bank is None:
             name = self.scenes.specs[self.init_ids.index(())].name
             raise MissingFileError(
-                f"{name} has no stored starts. Give bundle_root=, a folder that holds "
-                f"custom/{name}/state-bundle, or start it with reset_from."
+                f"{name} has no stored starts. Name a folder that holds custom/{name}/state-bundle "
+                "with bundle_root= or --bundle-root. `libero-mjx convert` makes one."
             )
         return self._bank
 

@@ -114,7 +114,6 @@ def test_a_downloaded_folder_is_enough_offline(run, tmp_path):
         ("smoke --init-ids 1,2,3 --num-envs 2", "3 id(s) (1,2,3), but --num-envs is 2"),
         ("smoke --task-name turn_on_stove", "'turn_on_the_stove'"),
         (f"smoke --task-name {BOWL_ON_PLATE} --init-ids 50", "0 to 49"),
-        (f"smoke --task-name {BOWL_ON_PLATE} --num-envs 51", "has 50 starts"),
         ("smoke --bundle-root nowhere", "task.json does not exist"),
         ("smoke --task-name good.bddl", "no stored starts"),
         ("tasks --suite libero_1", "'libero_10'"),

@@ -18,6 +18,8 @@ from helpers import (
 )
 
 import libero_mjx as lm
+from libero_mjx.starts.convert import Starts
+from libero_mjx.starts.stored import load_starts
 
 both_engines = pytest.mark.parametrize("engine", ["cpu", "mjx"])
 
@@ -225,8 +227,78 @@ def test_a_task_file_runs_from_a_given_state(tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"engine": "gpu"}, {"protocol": "open_pi"}, {"max_contacts": 0}, {"graph_mode": "x"}],
+    [
+        {"engine": "gpu"},
+        {"protocol": "open_pi"},
+        {"max_contacts": 0},
+        {"graph_mode": "x"},
+        {"sleep": "no"},
+    ],
 )
 def test_bad_settings_are_named(settings):
     with pytest.raises(lm.LiberoError, match=str(*settings.values())):
         lm.make(BOWL_ON_PLATE, **settings)
+
+
+def test_misplaced_arguments_are_named():
+    env = shared_env()
+    with pytest.raises(TypeError, match="'cameras'"):
+        lm.make(BOWL_ON_PLATE, camera=True)
+    with pytest.raises(TypeError, match="vmap"):
+        env.reset(jax.random.split(jax.random.key(0)))
+    with pytest.raises(TypeError, match="State and then an action"):
+        env.step(np.zeros(7), env.reset_to(0))
+    assert env.reset(jax.random.PRNGKey(0)).init_id in env.init_ids
+
+
+def test_a_state_that_means_nothing_faults_at_reset():
+    env = shared_env()
+    flat = env.flatten(env.reset_to(0))
+    assert not env.reset_from(flat).fault
+    assert env.reset_from(flat.at[0].set(np.nan)).fault
+    assert env.reset_from(flat.at[13:17].set(0)).fault
+    assert env.reset_from(flat, {"flat_stove_1": (np.ones(3), np.zeros(4))}).fault
+
+
+@both_engines
+def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch):
+    episode, actions = episode_of(BOWL_ON_PLATE), 0.1 * random_actions(3)
+
+    def result(env):
+        state = jax.vmap(env.reset_from, (0, None))(
+            episode.states[[0, 50, -1]], episode.fixture_poses
+        )
+        return jax.vmap(env.step)(state, actions)
+
+    expected = result(shared_env(engine=engine))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    ours = result(lm.make(BOWL_ON_PLATE, engine=engine, protocol="raw"))
+    assert ours.success.tolist() == expected.success.tolist() == [False, False, True]
+    chex.assert_trees_all_close(ours.obs, expected.obs, atol=2e-3)
+
+
+def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypatch):
+    expected = shared_env().reset_to(0)
+    monkeypatch.setattr("libero_mjx.batching.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx.bank.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx.bank.cache_dir", lambda: tmp_path)
+    with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):
+        lm.make(BOWL_ON_PLATE, engine="cpu")
+
+    def first_two(*arguments):
+        return Starts(*(values[:2] for values in dataclasses.astuple(load_starts(*arguments))))
+
+    # Warp is slow here.
+    monkeypatch.setattr("libero_mjx.tasks.load_starts", first_two)
+    monkeypatch.setattr("libero_mjx.bank._SETTLED_AT_ONCE", 2)
+    state = lm.make(BOWL_ON_PLATE, engine="mjx").reset_to(0)
+    np.testing.assert_allclose(state.qpos, expected.qpos, atol=1e-3)
+
+
+def test_deterministic_mjx_repeats_itself():
+    env, actions = shared_env(engine="mjx", deterministic=True), random_actions(2)
+    first, second = (jax.vmap(env.step)(starts(env, 2), actions) for _ in range(2))
+    assert_same_bits(first, second)
+    np.testing.assert_allclose(
+        first.qpos, jax.vmap(shared_env().step)(starts(env, 2), actions).qpos, atol=1e-4
+    )

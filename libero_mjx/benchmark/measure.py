@@ -48,11 +48,18 @@ def measure(
     try:
         if cores:
             os.sched_setaffinity(0, cores)  # the new process inherits this before it starts threads
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, context, _set_up_jax, (settings.get("engine"),)) as pool:
             return pool.submit(_measure, task, num_envs, seconds, time.time(), settings).result()
     finally:
         if allowed:
             os.sched_setaffinity(0, allowed)
+
+
+def _set_up_jax(engine: str | None) -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Warp allocates beside JAX
+    if engine == "cpu":
+        jax.config.update("jax_platforms", "cpu")
 
 
 def _measure(
@@ -165,9 +172,11 @@ def _seconds(action: Callable[[], Any]) -> float:
 
 
 def _peak_memory_bytes() -> int:
-    """Of the GPU's memory that JAX holds, if there is a GPU, else of the process."""
+    """JAX's and Warp's on the GPU, if there is one, else the process's."""
     if stats := jax.devices()[0].memory_stats():
-        return stats["peak_bytes_in_use"]
+        import warp
+
+        return stats["peak_bytes_in_use"] + warp.get_mempool_used_mem_high("cuda:0")
     import resource  # Unix only
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (

@@ -23,6 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cameras", action="store_true", help="draw both cameras at every step")
     common.add_engine_arguments(parser)
     common.add_renderer_argument(parser)
+    parser.add_argument("--deterministic", action="store_true", help="on mjx")
+    parser.add_argument(
+        "--graph-mode", choices=("warp", "warp_staged", "warp_staged_ex"), default="warp"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -37,13 +41,13 @@ def run(args: argparse.Namespace) -> int:
         _check_plot(args.plot)
     machine = describe_machine()
     on_gpu = machine["device"] != "cpu" and args.engine != "cpu"
+    settings = common.env_settings(args)
+    settings |= {key: getattr(args, key) for key in ("cameras", "deterministic", "graph_mode")}
     results = []
     for task in tasks:
         for num_envs in args.num_envs or ([256, 1024, 4096] if on_gpu else [1, 128]):
             print(f"Measuring {task} with {num_envs} env(s)", file=sys.stderr)
-            results += measure(
-                task, num_envs, args.seconds, cameras=args.cameras, **common.env_settings(args)
-            )
+            results += measure(task, num_envs, args.seconds, **settings)
 
     if args.json:
         common.print_json({"machine": machine, "rows": list(map(dataclasses.asdict, results))})

@@ -34,7 +34,7 @@ def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_renderer_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--renderer", choices=("auto", "opengl", "opengl_fast", "warp"), default="auto"
+        "--renderer", choices=("auto", "opengl", "opengl_fast", "warp", "warp_fast"), default="auto"
     )
 
 

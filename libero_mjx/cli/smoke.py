@@ -39,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
 
     env = make(args.task_name, bundle_root=args.bundle_root, **common.env_settings(args))
     init_ids = args.init_ids or _first_ids(env.init_ids, args.num_envs)
-    state = jax.tree.map(lambda *rows: np.stack(rows), *map(env.reset_to, init_ids))
+    starts = jax.device_get({init_id: env.reset_to(init_id) for init_id in set(init_ids)})
+    state = jax.tree.map(lambda *rows: np.stack(rows), *map(starts.get, init_ids))
     film = Film(env, args.video, args.camera, args.size)
     film.add(state)
     rng = np.random.default_rng(abs(args.seed))
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
         common.print_json(result)
     else:
         print(f"Task: {env.instruction}")
-        print(f"Engine {env.engine}: {args.steps} step(s) from each of the starts {init_ids}")
+        print(f"Engine {env.engine}: {len(init_ids)} env(s) took {args.steps} step(s)")
         print(f"First step {seconds[0]:.1f} s" + (f", then {rate:,.0f} steps/s" if rate else ""))
         print(f"{state.success.sum()} at the goal, {state.fault.sum()} faulted")
         if args.video:
@@ -87,9 +88,4 @@ def run(args: argparse.Namespace) -> int:
 def _first_ids(stored: Sequence[int], num_envs: int | None) -> list[int]:
     if not stored:
         return [0]  # `reset_to` says what is missing
-    if (num_envs or 0) > len(stored):
-        raise InvalidValueError(
-            f"--num-envs is {num_envs}, but the bundle has {len(stored)} starts. "
-            "Use fewer envs, or repeat starts with --init-ids."
-        )
-    return list(stored[: num_envs or 2])
+    return [stored[env % len(stored)] for env in range(num_envs or 2)]

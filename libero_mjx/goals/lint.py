@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import BddlError, suggest
 from libero_mjx.goals.table import check_predicate
+from libero_mjx.scene.layout import layout_of
 
 
 def ignored_facts(spec: TaskSpec) -> Iterator[str]:
-    """A located message for each `:init` fact that has no effect, and each unplaced object."""
+    """A located message for each `:init` fact that has no effect, and each unplaced entity."""
     names = [*spec.entity_categories, *spec.regions]
     placed = set()
     for fact in spec.initial_state:
@@ -25,6 +26,6 @@ def ignored_facts(spec: TaskSpec) -> Iterator[str]:
         else:
             if relation in ("on", "in"):
                 placed.add(fact.entity_name)
-    for name in spec.object_names:
+    for name in (*spec.object_names, *layout_of(spec).fixture_names):
         if name not in placed:
             yield f"{spec.category_locations[name]}: Nothing in (:init ...) places {name!r}."

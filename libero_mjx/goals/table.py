@@ -130,7 +130,7 @@ class _Resolver:
         self.frames = frames = Frames(model)
         layout = layout_of(spec)
         self.categories = dict(layout.objects + layout.fixtures)
-        self.regions = spec.regions
+        self.spec = spec
         is_scalar = model.jnt_type != mujoco.mjtJoint.mjJNT_FREE
 
         self.places: dict[str, _Place] = {}
@@ -218,12 +218,20 @@ class _Resolver:
         name = predicate.arguments[argument]
         if name in self.places:
             return self.places[name]
-        if name in self.regions:
-            region = self.regions[name]
-            problem = f"{region.target!r} has no region {region.local_name!r} in this scene."
+        if name in self.spec.regions:
+            region = self.spec.regions[name]
+            prefix = f"{region.target}_"
+            sites = (self.model.site(site).name for site in range(self.model.nsite))
+            local = [site.removeprefix(prefix) for site in sites if site.startswith(prefix)]
+            problem = f"{region.target!r} has no region {region.local_name!r} in this scene. "
+            problem += suggest(
+                region.local_name, [site for site in local if site != "default_site"]
+            )
+        elif name in self.spec.entity_categories:
+            problem = f"{name!r} is the workspace. Name one of its regions instead."
         else:
-            problem = f"Unknown object or region {name!r}."
-        raise predicate.locations[1 + argument].error(f"{problem} {suggest(name, self.places)}")
+            problem = f"Unknown object or region {name!r}. {suggest(name, self.places)}"
+        raise predicate.locations[1 + argument].error(problem)
 
     def boxes(self, entity: str | None) -> Boxes:
         body = self.model.body(root_body(entity)).id if entity else None

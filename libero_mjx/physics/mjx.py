@@ -40,7 +40,9 @@ def put_model(
     model: mujoco.MjModel, deterministic: bool = False, graph_mode: str = "warp"
 ) -> mjx.Model:
     quieten_warp()
-    mode = None if on_cpu() else GraphMode[graph_mode.upper()]
+    mode = GraphMode[graph_mode.upper()]
+    if jax.devices()[0].platform == "cpu":
+        mode = GraphMode.JAX  # the only one that Warp accepts there
     return mjx.put_model(model, impl="warp", graph_mode=mode).tree_replace(
         {
             # Overflows show as `fault`. Printing them would stall the GPU.

@@ -1,13 +1,15 @@
 """Which engine runs, and how."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import mujoco
 import numpy as np
 
-from libero_mjx.errors import InvalidValueError, unknown
+from libero_mjx.batching import require_host
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
 from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine
 from libero_mjx.physics.host import HostScene
@@ -27,7 +29,19 @@ class EngineSettings:
     deterministic: bool = False
     graph_mode: str = "warp"
 
+    @classmethod
+    def from_arguments(cls, engine: str, others: Mapping[str, Any]) -> "EngineSettings":
+        """`others` are the keywords that `make` does not name, so a misspelt one ends here."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in others.keys() - names:
+            valid = [*names, "protocol", "bundle_root", "cameras", "image_size", "renderer"]
+            raise InvalidTypeError(f"Unknown argument {name!r}. {suggest(name, valid)}")
+        return cls(engine, **others)
+
     def __post_init__(self) -> None:
+        for name in ("sleep", "deterministic"):
+            if (value := getattr(self, name)) not in (True, False):
+                raise InvalidValueError(f"{name} must be True or False, not {value!r}.")
         if self.engine not in ENGINES:
             raise unknown("engine", self.engine, ENGINES)
         if self.graph_mode not in GRAPH_MODES:
@@ -47,6 +61,7 @@ class EngineSettings:
 
     def build(self, models: Sequence[mujoco.MjModel], scene_of_task: np.ndarray) -> Engine:
         if self.chosen == "cpu":
+            require_host("The engine 'cpu'")
             scenes = [HostScene(model, self.sleep) for model in models]
             return CpuEngine(scenes, self.num_threads)
         # Imported late: Warp takes seconds to load.

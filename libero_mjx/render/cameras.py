@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx.batching import for_each_env, over_envs
+from libero_mjx.batching import for_each_env, over_envs, require_host
 from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera, Size, height_and_width
@@ -24,7 +24,7 @@ from libero_mjx.simulation import Scenes
 from libero_mjx.state import State
 from libero_mjx.tables import row, stack_padded
 
-RENDERERS = ("auto", "opengl", "opengl_fast", "warp")
+RENDERERS = ("auto", "opengl", "opengl_fast", "warp", "warp_fast")
 _ROBOT_CAMERAS = ("eye_in_hand", "robotview")
 _ARENA_CAMERAS = ("agentview", "frontview", "birdview", "sideview")
 
@@ -49,6 +49,7 @@ class Cameras:
         if renderer not in RENDERERS:
             raise unknown("renderer", renderer, RENDERERS)
         if renderer.startswith("opengl"):
+            require_host("OpenGL")
             gl_context.require()
         self._scenes = scenes
         self._asked_for = renderer
@@ -131,6 +132,8 @@ class Cameras:
             raise InvalidValueError(
                 f"A camera's fields have shapes (3,), (4,) and (), not {shapes}."
             )
+        if not isinstance(camera.fovy, jax.core.Tracer) and not 0 < float(camera.fovy) < 180:
+            raise InvalidValueError(f"fovy must lie between 0 and 180 degrees, not {camera.fovy}.")
         return self._render(
             shape, output, state.task_id, state.qpos, state.fixture_poses, camera, light, tints
         )
@@ -149,7 +152,7 @@ class Cameras:
     @functools.cached_property
     def _models(self) -> list[mujoco.MjModel]:
         compile_scene = compile_coarse if self.renderer == "opengl_fast" else mujoco.MjSpec.compile
-        if self.renderer == "warp":
+        if self.renderer.startswith("warp"):
             from libero_mjx.render.warp import compile_for_rays as compile_scene
         models = [compile_scene(visual_scene(spec)) for spec in self._specs]
         # MuJoCo would keep a copy of every mesh and texture, up to 500 MB.
@@ -168,11 +171,13 @@ class Cameras:
     def _stage(self) -> tuple[Any, Renderer]:
         props = stack_padded(list(map(props_of, self._specs, self._models)))
         self._camera_frames  # noqa: B018  (read before a renderer writes to the models)
-        if self.renderer != "warp":
+        if self.renderer.startswith("opengl"):
             return props, OpenGlRenderer(self._models)
         from libero_mjx.render.warp import WarpRenderer
 
-        return props, WarpRenderer(self._models, self._scenes.of_task)
+        return props, WarpRenderer(
+            self._models, self._scenes.of_task, smooth=self.renderer == "warp"
+        )
 
     def _locate_camera(self, name: str, *where: jax.Array) -> Camera:
         frames, of_task = self._camera_frames[name], self._scenes.of_task

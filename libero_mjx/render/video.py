@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import subprocess
 from pathlib import Path
 
 import jax
@@ -28,7 +29,7 @@ def _check_path(path: Path) -> None:
 
 
 class Film:
-    """With no path it does nothing. It checks its arguments at once, so that no run is wasted."""
+    """With no path it does nothing. It checks the path at once, so that no run is wasted."""
 
     def __init__(self, env: Viewable, path: Path | None, camera: str, size: int) -> None:
         if path is not None:
@@ -64,18 +65,19 @@ class Film:
             return
         import imageio_ffmpeg
 
-        path.touch()  # FFmpeg would not say why it cannot write
         height, width, _ = self._frames[0].shape
-        writer = imageio_ffmpeg.write_frames(
-            str(path.resolve()),
-            (width, height),
-            fps=_FRAMES_PER_SECOND,
-            quality=7,
-            macro_block_size=2,
+        source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {_FRAMES_PER_SECOND} -i -"
+        # What every player opens needs even sides.
+        encoding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -crf 20"
+        options = f"-y -loglevel error {source} {encoding}".split()
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), *options, f"file:{path}"]
+        result = subprocess.run(
+            command, input=np.stack(self._frames).tobytes(), capture_output=True
         )
-        for frame in (None, *self._frames):
-            writer.send(frame)
-        writer.close()
+        if result.returncode:
+            raise UnavailableError(
+                f"Cannot write {path}: {result.stderr.decode(errors='replace').strip()}"
+            )
 
 
 def grid(pictures: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ class Viewable:
 
     @property
     def renderer(self) -> str:
-        """`"opengl"`, `"opengl_fast"` or `"warp"`: what `"auto"` came to on this machine."""
+        """The renderer that was asked for, or what `"auto"` came to on this machine."""
         return self._cameras.renderer
 
     def camera(self, state: State, name: str = "agentview") -> Camera:

@@ -54,8 +54,11 @@ def compile_for_rays(scene: mujoco.MjSpec) -> mujoco.MjModel:
 
 
 class WarpRenderer:
-    def __init__(self, models: Sequence[mujoco.MjModel], scene_of_task: np.ndarray) -> None:
+    def __init__(
+        self, models: Sequence[mujoco.MjModel], scene_of_task: np.ndarray, smooth: bool
+    ) -> None:
         quieten_warp()
+        self._smooth = smooth
         self._scene_of_task = scene_of_task
         self._models = models
         self._tracers: dict[tuple[int, tuple[int, int], str], _Tracer] = {}
@@ -64,7 +67,7 @@ class WarpRenderer:
         keys = [(index, size, output) for index in range(len(self._models))]
         for key in keys:
             if key not in self._tracers:
-                self._tracers[key] = _Tracer(self._models[key[0]], size, output)
+                self._tracers[key] = _Tracer(self._models[key[0]], size, output, self._smooth)
         channels, dtype = FORMATS[output]
         blank = jnp.zeros((len(scene), *size, *channels), dtype)
         return by_scene(
@@ -75,8 +78,12 @@ class WarpRenderer:
 class _Tracer:
     """One scene at one size."""
 
-    def __init__(self, model: mujoco.MjModel, size: tuple[int, int], output: str) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, size: tuple[int, int], output: str, smooth: bool
+    ) -> None:
         self._model, self._size, self._output = model, size, output
+        # OpenGL takes four samples a pixel. Depth and labels cannot be averaged.
+        self._samples_per_side = 2 if smooth and output == "rgb" else 1
         self._geoms = drawn_geoms(model)
         self._number = next(_TRACER_NUMBERS)
         _TRACERS[self._number] = self
@@ -128,13 +135,20 @@ class _Tracer:
         """Made on first use, since a render context has one batch size and lives on one device."""
         key = count, wp.get_device().alias
         if key not in self._worlds:
-            self._worlds[key] = _Worlds(self._model, count, self._size, self._output)
+            self._worlds[key] = _Worlds(
+                self._model, count, self._size, self._output, self._samples_per_side
+            )
         return self._worlds[key]
 
 
 class _Worlds:
     def __init__(
-        self, model: mujoco.MjModel, count: int, size: tuple[int, int], output: str
+        self,
+        model: mujoco.MjModel,
+        count: int,
+        size: tuple[int, int],
+        output: str,
+        samples_per_side: int,
     ) -> None:
         self.output = output
         model = copy.copy(model)
@@ -152,6 +166,7 @@ class _Worlds:
             render_seg=output == "segmentation",
             enabled_geom_groups=[DRAWN_GROUP],
             render_skybox=True,
+            samples_per_pixel=samples_per_side,
             use_precomputed_rays=False,  # the field of view is an input
         )
         self.textures = self.model.mat_texid

@@ -11,7 +11,7 @@ from libero_mjx.bddl.spec import RegionSpec, TaskSpec
 from libero_mjx.scene.arenas import Arena, arena_of
 from libero_mjx.scene.categories import Category, category_of
 
-_RESERVED_NAMES = ("robot", "robot0", "gripper0", "mount0")
+_RESERVED_NAMES = ("arena", "robot", "robot0", "gripper0", "mount0")
 _REGION_HALF_HEIGHT = 0.007
 
 
@@ -33,7 +33,7 @@ def layout_of(spec: TaskSpec) -> Layout:
     objects, fixtures = [], []
     for name, category in spec.entity_categories.items():
         if name in _RESERVED_NAMES:
-            raise spec.category_locations[name].error(f"The name {name!r} belongs to the robot.")
+            raise spec.category_locations[name].error(f"The name {name!r} is reserved.")
         if name not in spec.fixture_names:
             objects.append((name, category_of(spec, name)))
         elif category != arena.workspace_category:

@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,13 +158,13 @@ def _read_arrays(path: Path, shapes: dict[str, tuple[int, int]]) -> dict[str, np
     return arrays
 
 
-def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """Every array of a NumPy archive. Pickled objects are refused."""
+def read_npz(path: Path, keys: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """The arrays of a NumPy archive, or those among `keys`. Pickled objects are refused."""
     arrays = {}
     where = str(path)
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            for key in archive.files:
+            for key in (key for key in archive.files if keys is None or key in keys):
                 where = f"{path}: {key!r}"
                 arrays[key] = np.asarray(archive[key])
     except FileNotFoundError:

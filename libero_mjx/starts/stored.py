@@ -50,6 +50,8 @@ def convert_init_file(spec: TaskSpec, model: mujoco.MjModel, source: Path, folde
 
 def apply_corrections(starts: Starts, model: mujoco.MjModel, corrections: Corrections) -> None:
     for name, poses in corrections.items():
+        if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, f"{name}_joint0") < 0:
+            raise ValueError(f"the task has no object {name!r}")
         joint = model.joint(f"{name}_joint0")
         for init_id, pose in poses.items():
             if not abs(np.linalg.norm(pose[3:]) - 1) < 1e-3 or not np.isfinite(pose).all():

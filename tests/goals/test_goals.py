@@ -94,6 +94,7 @@ def test_touch_agrees_with_mujocos_contacts():
         ("(Onn bowl_1 plate_1)", "20:11: Unknown predicate 'Onn'. Did you mean 'On'"),
         ("(On bowl_2 plate_1)", "20:14: Unknown object or region 'bowl_2'. Did you mean 'bowl_1'"),
         ("(In bowl_1 cabinet_1_top_regoin)", "20:21: .* Did you mean 'cabinet_1_top_region'"),
+        ("(On bowl_1 kitchen_table)", "20:21: 'kitchen_table' is the workspace"),
         ("(On bowl_1)", "20:11: On takes 2"),
         ("(In bowl_1 plate_1)", "20:21: In takes a region"),
         ("(On cabinet_1_top_side bowl_1)", "20:14: On takes an object first"),

@@ -21,18 +21,20 @@ NO_OPENGL = {"MUJOCO_GL": "disable"}
 
 
 def available(renderer):
-    if renderer != "warp" and gl_context.backend() is None:
+    if renderer.startswith("opengl") and gl_context.backend() is None:
         pytest.skip("no OpenGL here: install libosmesa6")
     return renderer
 
 
-@pytest.fixture(params=["opengl", "warp"])
+@pytest.fixture(params=["opengl", "warp_fast"])
 def env(request):
     return shared_env(STOVE, renderer=available(request.param))
 
 
 @pytest.mark.parametrize("file", FRAMES, ids=lambda file: file.stem[:20])
-@pytest.mark.parametrize(("renderer", "bar"), [("opengl", 1), ("opengl_fast", 3), ("warp", 5)])
+@pytest.mark.parametrize(
+    ("renderer", "bar"), [("opengl", 1), ("opengl_fast", 3), ("warp", 5), ("warp_fast", 5)]
+)
 def test_pictures_match_upstreams(renderer, bar, file):
     env, state, frame = reference_state(file, available(renderer))
     for name in CAMERAS:
@@ -156,7 +158,12 @@ def test_bad_arguments_are_refused_before_anything_is_loaded(monkeypatch):
     for size in (0, -1, 100_000, 1.5, (1, 2, 3), "128", None):
         with pytest.raises(ValueError, match="from 1 to 4096"):
             env.render(state, size=size)
-    for arguments in ({"output": "normals"}, {"light": [1, 1]}, {"tint": {"moka_pot": 1}}):
+    for arguments in (
+        {"output": "normals"},
+        {"light": [1, 1]},
+        {"tint": {"moka_pot": 1}},
+        {"camera": lm.Camera(np.zeros(3), np.ones(4), 180)},
+    ):
         with pytest.raises(lm.LiberoError):
             env.render(state, **arguments)
     for settings in ({"cameras": ["wrist"]}, {"image_size": 0}, {"renderer": "vulkan"}):

@@ -98,7 +98,7 @@ def test_fixtures_are_drawn_from_their_region():
         ("- akita_black_bowl", "- akita_bowl", r"13:14: .*'akita_black_bowl'"),
         ("Kitchen_Tabletop", "Kichen_Tabletop", r"1:18: .*'LIBERO_Kitchen_Tabletop_Manipulation'"),
         ("(:ranges ((-0.1 -0.2 0.0 -0.1)))", "", r"5:6: .*needs \(:ranges"),
-        ("plate_1 - plate", "robot - plate", "belongs to the robot"),
+        ("plate_1 - plate", "robot - plate", "'robot' is reserved"),
     ],
 )
 def test_errors_are_located(old, new, message):
