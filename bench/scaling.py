@@ -1,9 +1,10 @@
-"""The `cpu` engine's start-up time, its largest batch, and a whole suite in one batch.
+"""The `cpu` engine on more cores, at start-up, with a large batch, and with a suite as one batch.
 
 python -m bench.scaling [--json FILE]
 """
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
@@ -18,9 +19,10 @@ import numpy as np
 
 import libero_mjx as lm
 from libero_mjx.benchmark.machine import describe_machine
-from libero_mjx.benchmark.measure import measure
-from libero_mjx.benchmark.workloads import TASKS
+from libero_mjx.benchmark.measure import Timeline, measure
+from libero_mjx.benchmark.workloads import TASKS, workloads
 from libero_mjx.files import cache_dir
+from libero_mjx.tables import row
 
 _FIRST_STEP = """
 import sys, jax, numpy as np, libero_mjx as lm
@@ -56,6 +58,35 @@ def start_up() -> dict[str, float]:
     }
 
 
+def all_cores(rounds: int = 8) -> dict[str, float]:
+    """128 envs on every core against one, in short turns, since a shared machine's speed drifts."""
+    cores = os.sched_getaffinity(0)
+
+    def run_on(allowed: set[int]) -> None:
+        for thread in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), allowed)
+
+    ratios = []
+    for task in TASKS:
+        envs = [lm.make(task, engine="cpu", protocol="raw", num_threads=n) for n in (1, len(cores))]
+        steps = [jax.jit(jax.vmap(env.step)) for env in envs]
+        for episodes in workloads(task).values():
+            timeline = Timeline(envs[0], episodes)
+            phases = np.arange(128) * len(timeline.actions) // 128
+            inputs = row((timeline.states, timeline.actions), phases)
+            seconds = np.zeros((1 + rounds, 2))
+            for turn, side in np.ndindex(seconds.shape):
+                run_on(cores if side else {min(cores)})
+                started = time.perf_counter()
+                for _ in range(2):
+                    jax.block_until_ready(steps[side](*inputs))
+                seconds[turn, side] = time.perf_counter() - started
+            one, every = seconds[1:].sum(0)  # the first turn compiles
+            ratios.append(one / every)
+    return {"rate_on_all_cores_over_one": statistics.geometric_mean(ratios)}
+
+
 def large_batch() -> dict[str, float]:
     small, large = (measure("libero_10/0", num_envs, 4, engine="cpu") for num_envs in (128, 4096))
     rates = [statistics.geometric_mean(m.steps_per_second for m in run) for run in (small, large)]
@@ -65,7 +96,7 @@ def large_batch() -> dict[str, float]:
     }
 
 
-def whole_suite(per_task: int = 64, steps: int = 30) -> dict[str, float]:
+def whole_suite(per_task: int = 64, steps: int = 15) -> dict[str, float]:
     """The same starts and random actions, as one mixed batch and task by task."""
     suite = lm.make_suite("libero_10", engine="cpu")
     actions = np.random.default_rng(0).uniform(-1, 1, (steps, 10 * per_task, 7)).astype(np.float32)
@@ -95,7 +126,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     path = parser.parse_args().json
     results = {}
-    for part in (start_up, large_batch, whole_suite):
+    for part in (all_cores, start_up, large_batch, whole_suite):
         for name, value in part().items():
             print(f"{name:30} {value:8.2f}")
             results[name] = value

@@ -20,7 +20,8 @@ from libero_mjx.assets.manifest import Entry
 from libero_mjx.errors import UnavailableError
 
 REPOSITORIES = {
-    "libero": "https://raw.githubusercontent.com/Lifelong-Robot-Learning/LIBERO/8f1084e3",
+    "libero": "https://raw.githubusercontent.com/Lifelong-Robot-Learning/LIBERO/"
+    "8f1084e3132a39270c3a13ebe37270a43ece2a01",
     "robosuite": "https://raw.githubusercontent.com/ARISE-Initiative/robosuite/v1.4.0",
 }
 _TIMEOUT_SECONDS = 60
