@@ -21,13 +21,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--renderer", default="opengl")
     parser.add_argument("--every", type=int, default=1, help="take only every Nth task")
+    parser.add_argument("--resets", type=int, default=1000)
     args = parser.parse_args()
     settings = {"engine": "cpu", "protocol": "raw", "cameras": True, "renderer": args.renderer}
 
     env = lm.make("libero_10/0", **settings)
-    for count in range(1, 1001):
+    for count in range(1, args.resets + 1):
         jax.block_until_ready(env.reset_to(count % 50))
-        if count in (50, 500, 1000):
+        if count in (50, args.resets):
             print(f"After {count} resets: {megabytes():.0f} MB", flush=True)
 
     used = []

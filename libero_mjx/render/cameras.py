@@ -1,7 +1,9 @@
 """`render` for a set of tasks: picks the renderer, and loads what it needs on first use."""
 
+import ctypes
 import functools
 import logging
+import platform
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -157,6 +159,9 @@ class Cameras:
         models = [compile_scene(visual_scene(spec)) for spec in self._specs]
         # MuJoCo would keep a copy of every mesh and texture, up to 500 MB.
         mujoco.mj_clearCache(mujoco.mj_getCache())
+        # And glibc would keep what the compiler and dropped envs have freed: gigabytes in the end.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
         return models
 
     @functools.cached_property
