@@ -30,7 +30,7 @@ def show(env: Env, state: State) -> None:
     props, geoms = props_of(env.spec, model), drawn_geoms(model)
     data.mocap_pos, data.mocap_quat = np.hsplit(np.asarray(state.fixture_poses), [3])
     try:
-        window = mujoco.viewer.launch_passive(model, data)
+        window = mujoco.viewer.launch_passive(model, data, show_left_ui=False, show_right_ui=False)
     except RuntimeError as error:  # macOS asks for mjpython
         raise UnavailableError(f"The viewer cannot open: {error}") from None
     with window:

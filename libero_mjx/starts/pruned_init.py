@@ -1,4 +1,4 @@
-"""Reads upstream's `.pruned_init` files, which are pickles, without running anything they name."""
+"""Reads `.pruned_init` files, which are pickles, without running anything that they name."""
 
 import io
 import pickle
@@ -21,15 +21,37 @@ class _Call:
         self.state = state
 
 
+class _Tensor(_Call):
+    pass
+
+
+# Upstream saved NumPy arrays, and BOSS saved tensors.
+_STAND_INS: dict[str, Any] = {
+    "numpy._reconstruct": _Call,
+    "numpy.ndarray": _Call,
+    "numpy.dtype": _Call,
+    "_codecs.encode": _Call,
+    "torch._rebuild_tensor_v2": _Tensor,
+    "torch.DoubleStorage": "<f8",
+    "torch.FloatStorage": "<f4",
+    "collections.OrderedDict": _Call,
+}
+
+
 class _InertUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type[_Call]:
-        package = module.partition(".")[0]
-        if f"{package}.{name}" not in _ARRAY_PARTS:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+        super().__init__(io.BytesIO(archive.read(member)))
+        self._archive, self._storages = archive, member.removesuffix(".pkl")
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (key := f"{module.partition('.')[0]}.{name}") not in _STAND_INS:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which no array needs")
-        return _Call
+        return _STAND_INS[key]
 
-
-_ARRAY_PARTS = ("numpy._reconstruct", "numpy.ndarray", "numpy.dtype", "_codecs.encode")
+    def persistent_load(self, storage: Any) -> np.ndarray:
+        _, dtype, key, *_ = storage
+        return np.frombuffer(self._archive.read(f"{self._storages}/{key}"), dtype)
 
 
 def read_pruned_init(path: Path) -> np.ndarray:
@@ -38,21 +60,21 @@ def read_pruned_init(path: Path) -> np.ndarray:
         raise MissingFileError(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
-            (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-            stored = _InertUnpickler(io.BytesIO(archive.read(member))).load()
-        return (
-            np.stack([_array(row) for row in stored])
-            if isinstance(stored, list)
-            else _array(stored)
-        )
+            stored = _InertUnpickler(archive).load()
+        rows = list(map(_array, stored)) if isinstance(stored, list) else _array(stored)
+        return np.array(rows, np.float64)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InvalidValueError(f"{path} is not a saved array of LIBERO states: {error}.") from None
 
 
 def _array(stored: _Call) -> np.ndarray:
+    if isinstance(stored, _Tensor):
+        values, offset, shape, strides, *_ = stored.arguments
+        steps = [values.itemsize * stride for stride in strides]
+        return np.ndarray(shape, values.dtype, values, offset * values.itemsize, steps)
     _, shape, dtype, is_fortran, data = stored.state
     if isinstance(data, _Call):
         data = data.arguments[0].encode("latin1")
     code = {"f4": "f4", "f8": "f8"}[dtype.arguments[0]]
     values = np.frombuffer(data, dtype.state[1] + code)
-    return values.reshape(shape, order="F" if is_fortran else "C").astype(np.float64)
+    return values.reshape(shape, order="F" if is_fortran else "C")

@@ -161,3 +161,16 @@ def test_an_init_file_cannot_run_code(tmp_path):
     with pytest.raises(ValueError, match=r"asks for .*open"):
         read_pruned_init(saved_like_torch(tmp_path / "a", MakesAFile()))
     assert not (tmp_path / "made").exists()
+
+
+def test_an_init_file_of_tensors_is_read_without_torch(tmp_path):
+    # What torch.save writes for a 2 x 3 view that skips one value and has rows of 4.
+    tensor = (
+        b"ctorch._utils\n_rebuild_tensor_v2\n("
+        b"(Vstorage\nctorch\nDoubleStorage\nV0\nVcpu\nI9\ntQ"
+        b"I1\n(I2\nI3\nt(I4\nI1\ntI00\nccollections\nOrderedDict\n)RtR."
+    )
+    with zipfile.ZipFile(tmp_path / "a", "w") as archive:
+        archive.writestr("a/data.pkl", tensor)
+        archive.writestr("a/data/0", np.arange(9.0).tobytes())
+    assert read_pruned_init(tmp_path / "a").tolist() == [[1, 2, 3], [5, 6, 7]]
