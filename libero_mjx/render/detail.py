@@ -7,7 +7,7 @@ from PIL import Image
 from libero_mjx.render.stage import drawn_geoms
 
 # Grid sizes in metres. The wrist camera comes close to objects, but not to the arm or the room.
-_OBJECT_CELL, _ARM_CELL, _BACKDROP_CELL = 0.003, 0.007, 0.012
+_OBJECT_CELL, _ARM_CELL, _BACKDROP_CELL = 0.003, 0.01, 0.015
 _TEXEL_AT_ONE_ROW = 0.55  # metres; a picture of n rows gets texels of 1/n of this
 
 

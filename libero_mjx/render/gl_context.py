@@ -54,5 +54,9 @@ def thread() -> ThreadPoolExecutor:
 def context() -> Any:
     """For calls on `thread()`. Pictures go to offscreen buffers, so its size does not matter."""
     name = backend()
+    was_set = "PYOPENGL_PLATFORM" in os.environ
     module: Any = importlib.import_module(f"mujoco.{name}") if name in ("egl", "osmesa") else mujoco
+    if not was_set:
+        # The import sets it, which would break a child process that uses another backend.
+        os.environ.pop("PYOPENGL_PLATFORM", None)
     return module.GLContext(1, 1)
