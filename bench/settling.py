@@ -6,10 +6,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from libero_mjx.bank import settled_starts
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import PROTOCOLS
+from libero_mjx.settling import settled_starts
 from libero_mjx.simulation import Scenes
 from libero_mjx.starts.convert import Starts
 

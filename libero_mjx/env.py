@@ -15,10 +15,11 @@ from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.render.camera import Size
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
-from libero_mjx.render.viewable import Viewable
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.scene.layout import layout_of
+from libero_mjx.start_bank import StartSettings
 from libero_mjx.state import State
+from libero_mjx.steppable import Steppable
 from libero_mjx.tasks import Tasks
 
 
@@ -28,6 +29,9 @@ def make(
     engine: str = "auto",
     protocol: str = "upstream",
     bundle_root: str | Path | None = None,
+    starts: str | None = None,
+    num_starts: int = 50,
+    start_seed: int = 0,
     cameras: bool | Sequence[str] | None = None,
     image_size: Size = 128,
     renderer: str = "auto",
@@ -39,8 +43,13 @@ def make(
         task: `"libero_spatial/0"`, a task's name, or the path of a .bddl file.
         engine: `"mjx"` (MJX-Warp, for NVIDIA GPUs), `"cpu"` (MuJoCo's C engine) or `"auto"`.
         protocol: Gives the settling steps and the step limit: `"upstream"`, `"openpi"`,
-            `"openvla"`, `"lerobot"`, or `"raw"`, which has neither and corrects no start.
+            `"openvla"`, `"lerobot"`, `"groot"`, `"boss"`, or `"raw"`, which has neither and
+            corrects no start.
         bundle_root: A folder of state bundles to use in place of the official starts.
+        starts: What `reset` and `reset_to` choose from: `"stored"`, or `"sampled"` from the task's
+            `:init`. By default the protocol's, and sampled for a task file with no bundle.
+        num_starts: How many are sampled.
+        start_seed: The seed that they are sampled with.
         cameras: Names of the cameras whose pictures go into `state.obs` as `<name>_rgb`. True means
             `agentview` and `eye_in_hand`. `Env.render` works without this.
         image_size: Of those pictures: one number, or (height, width).
@@ -50,17 +59,17 @@ def make(
             `graph_mode`. See docs/engines.md.
     """
     settings = EngineSettings.from_arguments(engine, engine_settings)
+    begun = StartSettings(bundle_root, starts, num_starts, start_seed)
     seen = CameraSettings(cameras, image_size, renderer)
     spec = catalog.resolve_task(task)
-    return Env(Tasks([spec], protocol, bundle_root, settings, seen, mask_objects=False))
+    return Env(Tasks([spec], protocol, begun, settings, seen, mask_objects=False))
 
 
-class Env(Viewable):
+class Env(Steppable):
     """One task. Its methods are pure functions of one env: add `jit`, `vmap` and `scan` freely."""
 
     def __init__(self, tasks: Tasks) -> None:
-        super().__init__(tasks.cameras)
-        self._tasks = tasks
+        super().__init__(tasks)
         self.spec: TaskSpec = tasks.scenes.specs[0]
         self.instruction: str = self.spec.instruction
         self.object_names: tuple[str, ...] = self.spec.object_names
@@ -68,8 +77,6 @@ class Env(Viewable):
         self.instance_names: tuple[str, ...] = instance_names(self.spec)
         self.init_ids: tuple[int, ...] = tasks.init_ids[0]
         self.max_steps: int | None = tasks.max_steps[0]
-        self.engine: str = tasks.engine
-        self.protocol: str = tasks.protocol.name
         self.mj_model: mujoco.MjModel = tasks.scenes.models[0]
 
     def __repr__(self) -> str:
@@ -84,11 +91,11 @@ class Env(Viewable):
             return put_model(self.mj_model)
 
     def reset(self, key: chex.PRNGKey) -> State:
-        """A stored start drawn at random, already settled."""
+        """One of the starts, drawn at random, already settled."""
         return self._tasks.reset(key, 0)
 
     def reset_to(self, init_id: chex.Numeric) -> State:
-        """The stored start with this id. An unknown id raises, or sets `fault` when traced."""
+        """The start with this id. An unknown id raises, or sets `fault` when traced."""
         return self._tasks.reset_to(init_id, 0)
 
     def reset_from(self, flat_state: chex.Array, fixture_poses: FixturePoses = None) -> State:
@@ -101,14 +108,12 @@ class Env(Viewable):
         """
         return self._tasks.reset_from(flat_state, fixture_poses, 0)
 
-    def step(self, state: State, action: chex.Array) -> State:
-        """Applies an action for 0.05 s. It never resets: after `terminated` the simulation goes on.
+    def sample_start(self, key: chex.PRNGKey) -> State:
+        """A new start, drawn from `:init` as upstream's `reset()` does. It is not yet settled.
 
-        Args:
-            action: Seven values in [-1, 1]: a move (1 is 0.05 m), a turn as a rotation vector
-                (1 is 0.5 rad), and the gripper (above 0 closes, below 0 opens).
+        If an object finds no room, this raises, or sets `fault` when traced.
         """
-        return self._tasks.step(state, action)
+        return self._tasks.sample_start(key, 0)
 
     def flatten(self, state: State) -> jax.Array:
         """Upstream's `[time, qpos, qvel]`."""

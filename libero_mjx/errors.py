@@ -1,7 +1,9 @@
 """The errors that bad input raises. The CLI prints them without a traceback."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class LiberoError(Exception):
@@ -54,3 +56,23 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> UnknownNameError:
     return UnknownNameError(f"Unknown {kind} {name!r}. {suggest(str(name), valid)}")
+
+
+def require_extra(module: str, extra: str) -> Any:
+    """Imports a library that only one of this package's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UnavailableError(
+            f"This needs {error.name}. Install the extra `{extra}`: in a clone of libero_mjx, "
+            f'pip install ".[{extra}]"'
+        ) from None
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+        limit = "up" if most == 2**31 - 1 else f"to {most}"
+        raise InvalidValueError(
+            f"{name} must be a whole number from {least} {limit}, not {value!r}."
+        )
+    return int(value)

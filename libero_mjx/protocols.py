@@ -1,4 +1,4 @@
-"""How published evaluations start and end an episode."""
+"""How published evaluations start, show and end an episode."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,6 +7,11 @@ from libero_mjx.errors import unknown
 
 HOLD = (0.0,) * 7
 HOLD_OPEN = (0.0,) * 6 + (-1.0,)
+
+STARTS = ("stored", "sampled")
+# The axes of an upright picture that each convention reverses. robosuite's own frames are "raw",
+# and "rot180" is those turned by 180 degrees: an upright picture, mirrored left to right.
+IMAGE_CONVENTIONS = {"upright": (), "raw": (-3,), "rot180": (-2,)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +22,12 @@ class Protocol:
     step_limit: int | None  # settling excluded; for tasks outside `suite_step_limits`
     suite_step_limits: Mapping[str | None, int] = dataclasses.field(default_factory=dict)
     corrects_starts: bool = True
+    starts: str = "stored"
+    episodes: int = 50  # for each task
+    image_size: int = 256
+    image_convention: str = "rot180"
+    actions_per_query: int | None = None  # None runs the whole of a policy's chunk
+    is_published: bool = True
 
     def max_steps(self, suite_name: str | None) -> int | None:
         return self.suite_step_limits.get(suite_name, self.step_limit)
@@ -29,20 +40,31 @@ _OPENVLA_LIMITS: dict[str | None, int] = {
     "libero_10": 520,
     "libero_90": 400,
 }
+_UPSTREAM = Protocol("upstream", 5, HOLD, 600, episodes=20, image_size=128, image_convention="raw")
 
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol("upstream", 5, HOLD, 600),
-        Protocol("openpi", 10, HOLD_OPEN, 600, _OPENVLA_LIMITS),
+        _UPSTREAM,
+        Protocol("openpi", 10, HOLD_OPEN, 600, _OPENVLA_LIMITS, actions_per_query=5),
         Protocol("openvla", 10, HOLD_OPEN, 600, _OPENVLA_LIMITS),
         Protocol("lerobot", 10, HOLD_OPEN, 500, _OPENVLA_LIMITS | {"libero_spatial": 280}),
-        Protocol("raw", 0, HOLD, None, corrects_starts=False),
+        Protocol("groot", 0, HOLD, 720, starts="sampled", episodes=20, actions_per_query=8),
+        dataclasses.replace(_UPSTREAM, name="boss", step_limit=400),
+        Protocol(
+            *("raw", 0, HOLD, None),
+            corrects_starts=False,
+            image_size=128,
+            image_convention="upright",
+            is_published=False,
+        ),
     )
 }
 
 
-def get_protocol(name: str) -> Protocol:
+def get_protocol(name: str | Protocol) -> Protocol:
+    if isinstance(name, Protocol):
+        return name
     if name not in PROTOCOLS:
         raise unknown("protocol", name, PROTOCOLS)
     return PROTOCOLS[name]

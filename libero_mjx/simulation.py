@@ -21,7 +21,7 @@ from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics, is_sound
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import TIMESTEP, compile_scene
 from libero_mjx.scene.layout import Layout, layout_of
-from libero_mjx.state import State
+from libero_mjx.state import State, VariedState
 from libero_mjx.tables import pad_to, row, stack_padded
 
 # Goes up whenever the same calls start to give other results.
@@ -66,6 +66,8 @@ class Dynamics:
         self._scenes = scenes
         self._engine = engine
         self._controller = Controller(scenes.models[0])
+        positions = [layout_of(spec).arena.robot_pos for spec in scenes.specs]
+        self._robot_positions = np.array(positions, np.float32)
 
     def start(self, task_id: Any, time: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> State:
         """One env as upstream's `set_init_state` leaves it, not yet observed."""
@@ -88,12 +90,21 @@ class Dynamics:
         }
         return State(**_UNOBSERVED, **fields)
 
-    def advance(self, state: State, action: jax.Array) -> State:
+    def advance(self, state: State, action: jax.Array, absolute: bool = False) -> State:
         """One control step of a batch."""
         fault = state.fault | ~_is_sound(state) | ~jnp.isfinite(action).all(axis=1)
         # If the caller has moved something, what slept may now hang in the air.
         sleep = select(state.sleep_stamp == _stamp(state), state.sleep, 0)
-        physics = Physics(state.qpos, state.qvel, state.warm_start, sleep, state.fixture_poses)
+        scales = jnp.zeros((len(fault), 0))
+        if isinstance(state, VariedState):
+            scales = jnp.column_stack([state.friction_scale, state.mass_scale])
+        physics = Physics(
+            state.qpos, state.qvel, state.warm_start, sleep, scales, state.fixture_poses
+        )
+        control = self._controller.substep
+        if absolute:
+            control = self._controller.absolute_substep
+            action = action.at[:, :3].subtract(row(self._robot_positions, state.task_id))
         command = Command(
             action=action.T,
             is_new_action=jnp.ones_like(fault),
@@ -102,13 +113,14 @@ class Dynamics:
             just_reset=state.just_reset,
         )
         scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
-        physics, memory, failed = self._engine.advance(
-            scene, physics, command.pack().T, self._controller.substep
-        )
+        physics, memory, failed = self._engine.advance(scene, physics, command.pack().T, control)
         command = Command.unpack(memory.T)
         moved = dataclasses.replace(
             state,
-            **physics._asdict(),
+            qpos=physics.qpos,
+            qvel=physics.qvel,
+            warm_start=physics.warm_start,
+            sleep=physics.sleep,
             time=state.time + SUBSTEPS * TIMESTEP,
             target_rot=jnp.moveaxis(command.target.rot, -1, 0),
             gripper_command=command.gripper,

@@ -36,3 +36,11 @@ class State:
     target_rot: jax.Array
     gripper_command: jax.Array
     just_reset: jax.Array
+
+
+@struct.dataclass
+class VariedState(State):
+    """A state whose physics `vary` has changed. The factors stay with it through `step`."""
+
+    mass_scale: jax.Array  # one for each object
+    friction_scale: jax.Array

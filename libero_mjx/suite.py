@@ -14,9 +14,10 @@ from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.render.camera import Size
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
-from libero_mjx.render.viewable import Viewable
 from libero_mjx.scene.fixtures import FixturePoses
+from libero_mjx.start_bank import StartSettings
 from libero_mjx.state import State
+from libero_mjx.steppable import Steppable
 from libero_mjx.tasks import Tasks
 
 
@@ -26,6 +27,9 @@ def make_suite(
     engine: str = "auto",
     protocol: str = "upstream",
     bundle_root: str | Path | None = None,
+    starts: str | None = None,
+    num_starts: int = 50,
+    start_seed: int = 0,
     cameras: bool | Sequence[str] | None = None,
     image_size: Size = 128,
     renderer: str = "auto",
@@ -36,11 +40,12 @@ def make_suite(
     specs = catalog.resolve_tasks(tasks)
     if not specs:
         raise InvalidValueError("make_suite needs at least one task.")
+    begun = StartSettings(bundle_root, starts, num_starts, start_seed)
     seen = CameraSettings(cameras, image_size, renderer)
-    return Suite(Tasks(specs, protocol, bundle_root, settings, seen, mask_objects=True))
+    return Suite(Tasks(specs, protocol, begun, settings, seen, mask_objects=True))
 
 
-class Suite(Viewable):
+class Suite(Steppable):
     """Like `Env`, but each state carries a `task_id`, so one batch can mix the tasks.
 
     Arrays are padded to the largest task: objects with zeros, which `obs["object_mask"]` tells
@@ -48,8 +53,7 @@ class Suite(Viewable):
     """
 
     def __init__(self, tasks: Tasks) -> None:
-        super().__init__(tasks.cameras)
-        self._tasks = tasks
+        super().__init__(tasks)
         self.specs: tuple[TaskSpec, ...] = tasks.scenes.specs
         self.num_tasks: int = len(self.specs)
         self.task_names: tuple[str, ...] = tuple(spec.name for spec in self.specs)
@@ -58,21 +62,16 @@ class Suite(Viewable):
         self.instance_names: tuple[tuple[str, ...], ...] = tuple(map(instance_names, self.specs))
         self.init_ids: tuple[tuple[int, ...], ...] = tasks.init_ids
         self.max_steps: tuple[int | None, ...] = tasks.max_steps
-        self.engine: str = tasks.engine
-        self.protocol: str = tasks.protocol.name
 
     def __repr__(self) -> str:
         return f"Suite({self.num_tasks} tasks, engine={self.engine!r}, protocol={self.protocol!r})"
 
     def reset(self, key: chex.PRNGKey, task_id: chex.Numeric | None = None) -> State:
-        """A stored start drawn at random, of the given task or of one drawn at random."""
-        if task_id is None:
-            key, task_key = jax.random.split(key)
-            task_id = jax.random.randint(task_key, (), 0, self.num_tasks)
-        return self._tasks.reset(key, task_id)
+        """A start drawn at random, of the given task or of one drawn at random."""
+        return self._tasks.reset(*self._with_task(key, task_id))
 
     def reset_to(self, init_id: chex.Numeric, task_id: chex.Numeric) -> State:
-        """A task's stored start. An unknown id raises, or sets `fault` when traced."""
+        """One of a task's starts. An unknown id raises, or sets `fault` when traced."""
         return self._tasks.reset_to(init_id, task_id)
 
     def reset_from(
@@ -81,10 +80,16 @@ class Suite(Viewable):
         """As `Env.reset_from`. The task sets the state's length, so its id cannot be traced."""
         return self._tasks.reset_from(flat_state, fixture_poses, task_id)
 
-    def step(self, state: State, action: chex.Array) -> State:
-        """As `Env.step`."""
-        return self._tasks.step(state, action)
+    def sample_start(self, key: chex.PRNGKey, task_id: chex.Numeric | None = None) -> State:
+        """As `Env.sample_start`, of the given task or of one drawn at random."""
+        return self._tasks.sample_start(*self._with_task(key, task_id))
 
     def flatten(self, state: State, *, task_id: int) -> jax.Array:
         """Upstream's `[time, qpos, qvel]`, for a state of that task."""
         return self._tasks.flatten(state, task_id)
+
+    def _with_task(self, key: chex.PRNGKey, task_id: chex.Numeric | None) -> tuple[Any, Any]:
+        if task_id is not None:
+            return key, task_id
+        key, task_key = jax.random.split(key)
+        return key, jax.random.randint(task_key, (), 0, self.num_tasks)

@@ -3,7 +3,6 @@
 import dataclasses
 import operator
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import chex
@@ -11,28 +10,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.bank import settled_starts
 from libero_mjx.batching import on_cpu, over_envs
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.compile_cache import enable_compilation_cache
 from libero_mjx.control.controller import ACTION_SIZE
-from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError, OutOfRangeError
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.protocols import get_protocol
+from libero_mjx.protocols import Protocol, get_protocol
 from libero_mjx.render.cameras import Cameras, CameraSettings
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.simulation import Dynamics, Judge, Scenes, unobserved
-from libero_mjx.starts.stored import load_starts, task_folder
-from libero_mjx.state import State
-from libero_mjx.tables import row, stack_padded
+from libero_mjx.start_bank import StartBank, StartSettings
+from libero_mjx.starts.sampler import no_room
+from libero_mjx.state import State, VariedState
+from libero_mjx.tables import row
 
 
 class Tasks:
     def __init__(
         self,
         specs: Sequence[TaskSpec],
-        protocol: str,
-        bundle_root: str | Path | None,
+        protocol: str | Protocol,
+        start_settings: StartSettings,
         settings: EngineSettings,
         camera_settings: CameraSettings,
         mask_objects: bool,
@@ -45,48 +44,65 @@ class Tasks:
         self.cameras = Cameras(
             scenes, camera_settings, prefer_device=self.engine == "mjx" and not on_cpu()
         )
-        judge = Judge(scenes, self.max_steps, mask_objects)
+        self._judge = judge = Judge(scenes, self.max_steps, mask_objects)
         self._dynamics = dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
 
-        # A task file of the user's own needs no bundle until a stored start is asked for.
-        starts = {
-            task_id: load_starts(
-                spec,
-                scenes.model_of(task_id),
-                task_folder(spec, bundle_root),
-                self.protocol.corrects_starts,
-            )
-            for task_id, spec in enumerate(specs)
-            if spec.suite_name or bundle_root is not None
-        }
-        self.init_ids = tuple(
-            tuple(starts[task_id].init_ids.tolist()) if task_id in starts else ()
-            for task_id in range(len(specs))
-        )
-        banks = settled_starts(scenes, starts, self.protocol, settings)
-        self._bank = stack_padded(banks) if len(banks) == len(specs) else None
+        self.starts = StartBank(scenes, self.protocol, settings, start_settings)
+        self.init_ids = self.starts.init_ids
         self._start_counts = np.array([len(ids) for ids in self.init_ids], np.int32)
 
         # Jitted, so that calls outside `jit` compile once too.
         self._observe = jax.jit(self._with_pictures(over_envs(judge)))
-        self._step = jax.jit(self._with_pictures(over_envs(lambda *x: judge(dynamics.advance(*x)))))
+        self._step = {
+            absolute: jax.jit(
+                self._with_pictures(
+                    over_envs(lambda *x, absolute=absolute: judge(dynamics.advance(*x, absolute)))
+                )
+            )
+            for absolute in (False, True)
+        }
+        self._settle = jax.jit(self._with_pictures(over_envs(self._settled)))
         self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
+        self._sample = jax.jit(self._sample)  # type: ignore[method-assign]
 
     def reset(self, key: chex.PRNGKey, task_id: Any) -> State:
-        is_typed = jax.dtypes.issubdtype(jnp.asarray(key).dtype, jax.dtypes.prng_key)
-        if jnp.ndim(key) != (0 if is_typed else 1):
-            raise InvalidTypeError(
-                "reset takes one key from jax.random.key. Use jax.vmap for a batch."
+        return self._draw(_one_key(key), self._checked_task_id(task_id))
+
+    def sample_start(self, key: chex.PRNGKey, task_id: Any) -> State:
+        state, unplaced = self._sample(_one_key(key), self._checked_task_id(task_id))
+        if not isinstance(unplaced, jax.core.Tracer) and unplaced >= 0:
+            raise no_room(self.scenes.specs[task_id], int(unplaced))
+        return state
+
+    def settle(self, state: State) -> State:
+        self._check_state(state, "settle takes a State")
+        return self._settle(unobserved(state))
+
+    def observe(self, state: State) -> State:
+        """Brings what the caller reads up to date with a state that was edited."""
+        return self._observe(unobserved(state))
+
+    def vary(self, state: State, mass: Any, friction: Any) -> State:
+        self._check_state(state, "vary takes a State")
+        count = len(state.obs["object_pos"])
+        mass, friction = jnp.asarray(mass, jnp.float32), jnp.asarray(friction, jnp.float32)
+        if mass.shape not in ((), (count,)) or friction.shape != ():
+            raise InvalidValueError(
+                f"mass is one factor or {count}, one for each object, and friction is one factor. "
+                f"Their shapes are {mass.shape} and {friction.shape}."
             )
-        return self._draw(key, self._checked_task_id(task_id))
+        is_valid = (mass > 0).all() & (friction > 0) & jnp.isfinite(mass.sum() + friction)
+        if not isinstance(is_valid, jax.core.Tracer) and not is_valid:
+            raise InvalidValueError("The factors on mass and friction must be finite and above 0.")
+        changes = {"mass_scale": jnp.broadcast_to(mass, count), "friction_scale": friction}
+        changes |= {"fault": state.fault | ~is_valid, "sleep": jnp.zeros_like(state.sleep)}
+        return VariedState(**vars(state) | changes)
 
     def reset_to(self, init_id: Any, task_id: Any) -> State:
         task_id, init_id = self._checked_task_id(task_id), _scalar_index("init_id", init_id)
-        if isinstance(init_id, int):
-            self._stored()
-            if isinstance(task_id, int):
-                self.check_init_id(init_id, task_id)
+        if isinstance(init_id, int) and isinstance(task_id, int):
+            self.check_init_id(init_id, task_id)
         return self._look_up(init_id, task_id)
 
     def reset_from(self, flat_state: Any, fixture_poses: FixturePoses, task_id: int) -> State:
@@ -102,11 +118,8 @@ class Tasks:
         poses = fixture_array(spec, fixture_poses)
         return self._observe(self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses))
 
-    def step(self, state: State, action: Any) -> State:
-        if not isinstance(state, State):
-            raise InvalidTypeError(
-                f"step takes a State and then an action, not {type(state).__name__}."
-            )
+    def step(self, state: State, action: Any, absolute: bool = False) -> State:
+        self._check_state(state, "step takes a State and then an action", one_env=False)
         action = jnp.asarray(action, jnp.float32)
         if action.shape != (ACTION_SIZE,):
             raise InvalidValueError(
@@ -114,7 +127,7 @@ class Tasks:
                 "`step` takes one env; use jax.vmap(env.step) for a batch."
             )
         self.scenes.check_one_env(state)
-        return self._step(unobserved(state), action)
+        return self._step[bool(absolute)](unobserved(state), action)
 
     def flatten(self, state: State, task_id: int) -> jax.Array:
         model = self.scenes.model_of(self._checked_task_id(operator.index(task_id)))
@@ -144,29 +157,51 @@ class Tasks:
         )
 
     def _look_up(self, init_id: Any, task_id: Any) -> State:
-        ids = row(self._stored().init_id, task_id)
+        ids = row(self.starts.settled.init_id, task_id)
         matches = (ids == init_id) & (np.arange(len(ids)) < row(self._start_counts, task_id))
         return self._gather(task_id, jnp.argmax(matches), matches.any())
 
     def _gather(self, task_id: Any, position: Any, exists: Any) -> State:
-        state = row(self._stored(), (task_id, position))
+        state = row(self.starts.settled, (task_id, position))
         exists &= state.task_id == task_id
         return self._observe(dataclasses.replace(state, fault=state.fault | ~exists))
 
-    def _stored(self) -> State:
-        if self._bank is None:
-            name = self.scenes.specs[self.init_ids.index(())].name
-            raise MissingFileError(
-                f"{name} has no stored starts. Name a folder that holds custom/{name}/state-bundle "
-                "with bundle_root= or --bundle-root. `libero-mjx convert` makes one."
+    def _sample(self, key: chex.PRNGKey, task_id: Any) -> tuple[State, jax.Array]:
+        task_id = jnp.asarray(task_id, jnp.int32)
+        qpos, poses, unplaced = self.starts.draw(key, task_id)
+        qvel = np.zeros(self.scenes.nv, np.float32)
+        state = self._dynamics.start(task_id, np.float32(0), qpos, qvel, poses)
+        fault = (unplaced >= 0) | (task_id < 0) | (task_id >= len(self.init_ids))
+        return self._observe(dataclasses.replace(state, fault=fault)), unplaced
+
+    def _settled(self, state: State) -> State:
+        action = jnp.tile(jnp.array(self.protocol.settle_action), (len(state.qpos), 1))
+        if count := self.protocol.settle_steps:
+            state = jax.lax.fori_loop(
+                0, count, lambda _, s: self._dynamics.advance(s, action), state
             )
-        return self._bank
+        return self._judge(dataclasses.replace(state, steps=jnp.zeros_like(state.steps)))
+
+    def _check_state(self, state: State, rule: str, one_env: bool = True) -> None:
+        if not isinstance(state, State):
+            raise InvalidTypeError(f"{rule}, not {type(state).__name__}.")
+        if one_env:
+            self.scenes.check_one_env(state)
 
     def _checked_task_id(self, task_id: Any) -> Any:
         task_id, count = _scalar_index("task_id", task_id), len(self.scenes.specs)
         if isinstance(task_id, int) and task_id not in range(count):
             raise OutOfRangeError(f"Task ids run from 0 to {count - 1}, not {task_id}.")
         return task_id
+
+
+def _one_key(key: chex.PRNGKey) -> jax.Array:
+    is_typed = jax.dtypes.issubdtype(jnp.asarray(key).dtype, jax.dtypes.prng_key)
+    if jnp.ndim(key) != (0 if is_typed else 1):
+        raise InvalidTypeError(
+            "A reset takes one key from jax.random.key. Use jax.vmap for a batch."
+        )
+    return key
 
 
 def _scalar_index(name: str, value: Any) -> Any:

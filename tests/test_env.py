@@ -111,12 +111,12 @@ def test_a_settled_start_is_the_raw_one_after_the_protocols_steps():
 
 def test_cached_starts_equal_fresh_ones_and_damage_is_repaired(tmp_path, monkeypatch):
     expected = shared_env().reset_to(1)
-    monkeypatch.setattr("libero_mjx.bank.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
     (cached,) = tmp_path.rglob("*.npz")
     cached.write_bytes(cached.read_bytes()[:999])
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
-    monkeypatch.setattr("libero_mjx.bank._settle", None)
+    monkeypatch.setattr("libero_mjx.settling._settle", None)
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
 
 
@@ -280,8 +280,8 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
 def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypatch):
     expected = shared_env().reset_to(0)
     monkeypatch.setattr("libero_mjx.batching.can_call_host", lambda: False)
-    monkeypatch.setattr("libero_mjx.bank.can_call_host", lambda: False)
-    monkeypatch.setattr("libero_mjx.bank.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("libero_mjx.settling.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
     with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):
         lm.make(BOWL_ON_PLATE, engine="cpu")
 
@@ -290,7 +290,7 @@ def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypat
 
     # Warp is slow here.
     monkeypatch.setattr("libero_mjx.tasks.load_starts", first_two)
-    monkeypatch.setattr("libero_mjx.bank._SETTLED_AT_ONCE", 2)
+    monkeypatch.setattr("libero_mjx.settling._SETTLED_AT_ONCE", 2)
     state = lm.make(BOWL_ON_PLATE, engine="mjx").reset_to(0)
     np.testing.assert_allclose(state.qpos, expected.qpos, atol=1e-3)
 

@@ -59,6 +59,23 @@ def time_reset(bddl: str) -> float:
     return time.perf_counter() - started
 
 
+def resets(bddl: str, count: int) -> list[dict[str, Any]]:
+    """What `reset()` draws: qpos, and the pose of each fixture."""
+    env = environment(bddl)
+    env.env.hard_reset = False
+    model = env.sim.model
+    bodies = [model.body_name2id(f"{name}_main") for name in env.env.fixtures_dict]
+    env.seed(0)
+    drawn = []
+    for _ in range(count):
+        # Where a rebuilt model has them, which is what the samplers count on.
+        model.body_pos[bodies], model.body_quat[bodies] = 0, (1, 0, 0, 0)
+        env.reset()
+        poses = np.hstack([model.body_pos[bodies], model.body_quat[bodies]])
+        drawn.append({"qpos": env.sim.data.qpos.tolist(), "fixture_poses": poses.tolist()})
+    return drawn
+
+
 def render(
     bddl: str, states: list[list[float]], fixtures: dict[str, list[float]], size: int
 ) -> list[dict[str, Any]]:
@@ -79,7 +96,7 @@ def render(
     return results
 
 
-CALLS: dict[str, Any] = {"render": render, "run": run, "time_reset": time_reset}
+CALLS: dict[str, Any] = {call.__name__: call for call in (render, resets, run, time_reset)}
 
 for line in sys.stdin:
     request = json.loads(line)

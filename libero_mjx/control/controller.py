@@ -1,5 +1,6 @@
 """From an action to the actuators' inputs, at every physics substep."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -48,9 +49,12 @@ class Controller:
         self._at_home = _dynamics_at_home(model)
         self._low, self._high = np.array(model.actuator_ctrlrange.T, np.float32)[..., None]
         self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
-        self.substep = for_each_tile(self._substep)
+        self.substep = for_each_tile(functools.partial(self._substep, False))
+        self.absolute_substep = for_each_tile(functools.partial(self._substep, True))
 
-    def _substep(self, packed: jax.Array, robot: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _substep(
+        self, absolute: bool, packed: jax.Array, robot: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         command = Command.unpack(packed)
         qpos, qvel = jnp.split(robot, [panda.ROBOT.stop])
         arm = self._arm.dynamics(qpos, qvel)
@@ -63,7 +67,9 @@ class Controller:
         )
         target = jax.tree.map(
             lambda new, old: jnp.where(command.is_new_action, new, old),
-            osc.aim(arm, command.target.rot, command.action),
+            osc.aim_at(command.action)
+            if absolute
+            else osc.aim(arm, command.target.rot, command.action),
             command.target,
         )
         gripper = jnp.clip(command.gripper + _GRIPPER_STEP * jnp.sign(command.action[6]), -1, 1)

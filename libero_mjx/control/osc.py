@@ -36,6 +36,11 @@ def aim(arm: Dynamics, last_rot: jax.Array, action: jax.Array) -> Target:
     )
 
 
+def aim_at(action: jax.Array) -> Target:
+    """The target for an action that is itself a pose."""
+    return Target(action[:3], _rotation(action[3:6]))
+
+
 def torques(arm: Dynamics, q: jax.Array, qvel: jax.Array, target: Target) -> jax.Array:
     """Drives the grip site to `target`, and the null space toward the home pose."""
     error = jnp.concatenate([target.pos - arm.grip_pos, _rotation_error(target.rot, arm.grip_rot)])

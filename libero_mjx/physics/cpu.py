@@ -122,7 +122,7 @@ class CpuEngine:
 
 
 def _pack(tag: jax.Array, physics: Physics) -> jax.Array:
-    fields = [field.reshape(len(tag), -1) for field in (tag, *physics)]
+    fields = [field.reshape(len(tag), math.prod(field.shape[1:])) for field in (tag, *physics)]
     return jnp.hstack(fields, dtype=jnp.float32)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from libero_mjx.physics.engine import Physics
 from libero_mjx.physics.mjbatch import Batch
+from libero_mjx.physics.variation import Variation
 from libero_mjx.scene import panda
 
 # In m/s. MuJoCo's default is ten times this, and would stop objects that upstream lets creep.
@@ -34,6 +35,7 @@ class HostScene:
         # A simulation that blows up must show as a fault, not come back as a fresh one.
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         model.opt.sleep_tolerance = SLEEP_TOLERANCE
+        self.variation = Variation(model)
 
 
 class Run:
@@ -47,6 +49,7 @@ class Run:
         self._body_quat = batch.expand("body_quat", np.float64).reshape(size, -1, 4)
         self._enabled = batch.expand("opt.enableflags", np.intc)
         self._disabled = batch.expand("opt.disableflags", np.intc)
+        self._is_varied = False
 
     def load(self, physics: Physics, rows: Any) -> None:
         """Takes the given rows of `physics`; later calls read and write the same rows."""
@@ -65,6 +68,7 @@ class Run:
         self._body_quat[:count, fixtures] = poses[..., 3:] / np.linalg.norm(
             poses[..., 3:], axis=-1, keepdims=True
         )
+        self._vary(np.asarray(physics.scales[rows], np.float64))
         if not self._scene.sleep:
             return
 
@@ -79,6 +83,15 @@ class Run:
         ):
             target[:] = trees
         batch.update_sleep(count)
+
+    def _vary(self, scales: np.ndarray) -> None:
+        self._is_varied |= bool(scales.size)
+        if self._is_varied:  # once it is, a plain state must put the file's values back
+            scales = scales if scales.size else np.ones((len(scales), self._scene.model.nbody))
+            for name, values in self._scene.variation.fields(scales).items():
+                if values.size:
+                    field = self._batch.expand(name, np.float64)
+                    field[: len(values)] = values.reshape(len(values), -1)
 
     def step(self, ctrl: np.ndarray, robot: np.ndarray) -> None:
         """One substep. Both arrays have envs last; `robot` gets 9 positions and 7 velocities."""

@@ -17,6 +17,7 @@ from libero_mjx.batching import TILE, on_cpu, select
 from libero_mjx.groups import by_scene
 from libero_mjx.physics.buffers import Buffers, buffers_for
 from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, is_sound, robot_state
+from libero_mjx.physics.variation import Variation
 from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
 
@@ -91,6 +92,11 @@ class WarpScene:
                 mocap_quat=fixtures[:, 3:],
             )
         )(physics.qpos, physics.qvel, physics.warm_start, fixtures)
+        varied = self._varied_fields(physics.scales)
+
+        def step(fields: dict[str, jax.Array], data: mjx.Data) -> mjx.Data:
+            return mjx.step(self._model.tree_replace(fields), data)
+
         lanes = TILE * math.ceil(count / TILE) if on_cpu() else count
 
         def as_lanes(columns: jax.Array) -> jax.Array:
@@ -108,7 +114,7 @@ class WarpScene:
             }
             parked = dict.fromkeys(live, 0.0) | {"qpos": self._parked_qpos[None]}
             data = data.replace(**select(active & ~failed, live, parked))
-            data = jax.vmap(mjx.step, (None, 0))(self._model, data)
+            data = jax.vmap(step)(varied, data)
             failed |= (data._impl.overflow & _FAULTS != 0) | ~is_sound(data.qvel)
             return data, memory, failed
 
@@ -121,6 +127,13 @@ class WarpScene:
             sleep=jnp.zeros_like(physics.sleep),
         )
         return moved, memory.T[:count], failed
+
+    def _varied_fields(self, scales: jax.Array) -> dict[str, jax.Array]:
+        if not scales.size:
+            return {}
+        fields = Variation(self._mj_model).fields(scales)
+        del fields["dof_M0"]  # only the C engine has this shortcut
+        return {name: values for name, values in fields.items() if values.size}
 
     def _blank_data(self, buffers: Buffers) -> mjx.Data:
         with jax.ensure_compile_time_eval():

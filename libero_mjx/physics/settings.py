@@ -34,7 +34,8 @@ class EngineSettings:
         """`others` are the keywords that `make` does not name, so a misspelt one ends here."""
         names = [field.name for field in dataclasses.fields(cls)]
         for name in others.keys() - names:
-            valid = [*names, "protocol", "bundle_root", "cameras", "image_size", "renderer"]
+            valid = [*names, "protocol", "bundle_root", "starts", "num_starts", "start_seed"]
+            valid += ["cameras", "image_size", "renderer"]
             raise InvalidTypeError(f"Unknown argument {name!r}. {suggest(name, valid)}")
         return cls(engine, **others)
 

@@ -26,6 +26,8 @@ class Arena:
     cameras: Mapping[str, CameraPose] = dataclasses.field(hash=False)
     # Set where upstream resizes the file's placeholder table.
     table_friction: Vector | None = None
+    # Whether a start keeps an object's whole radius inside its region, or only its centre.
+    keeps_objects_inside: bool = False
 
 
 TABLE_HALF_SIZE = (0.5, 0.6, 0.025)
@@ -60,6 +62,7 @@ _TABLETOP = Arena(
     wall_texture="light-gray-plaster.png",
     cameras=_TABLE_CAMERAS,
     table_friction=(0.6, 0.005, 0.0001),
+    keeps_objects_inside=True,
 )
 _LIVING_ROOM = Arena(
     file="libero/assets/scenes/libero_living_room_tabletop_base_style.xml",
@@ -93,6 +96,7 @@ ARENAS = {
         wall_texture="yellow_linen_wall_texture.png",
         cameras=_TABLE_CAMERAS | {"paperview": ((2.1, 0.535, 2.075), _PAPER)},
         table_friction=(1.0, 0.005, 0.0001),
+        keeps_objects_inside=False,
     ),
     "LIBERO_Study_Tabletop_Manipulation": dataclasses.replace(
         _TABLETOP,
@@ -109,6 +113,7 @@ ARENAS = {
             "paperview": ((2.1, 0.535, 2.075), _PAPER),
         },
         table_friction=None,
+        keeps_objects_inside=False,
     ),
     "LIBERO_Floor_Manipulation": dataclasses.replace(
         _TABLETOP,
@@ -136,6 +141,7 @@ ARENAS = {
         workspace_body="coffee_table",
         region_height=0.02,
         robot_pos=(-0.51, 0.0, 0.41),
+        keeps_objects_inside=True,
         cameras={
             "agentview": ((1.5, 0.0, 0.9), _LEVEL),
             **_GALLERY,

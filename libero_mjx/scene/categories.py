@@ -1,13 +1,15 @@
-"""The stock objects: their files, and when their joints count as open or turned on."""
+"""The stock objects: their files, how they start, and when their joints count as open or turned on."""
 
 import dataclasses
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import suggest
 
 Interval = tuple[float, float]  # open at both ends
+_HALF = math.sqrt(0.5)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,14 +17,26 @@ class Category:
     file: str
     # The joint values for which `open`, `close`, `turnon` or `turnoff` holds.
     joint_states: Mapping[str, Interval] = dataclasses.field(default_factory=dict, hash=False)
+    # Those that the same facts draw from, in `:init`.
+    joint_starts: Mapping[str, Interval] = dataclasses.field(default_factory=dict, hash=False)
+    # A start turns the object by `upright` (wxyz), and then about the world's z axis.
+    upright: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0)
+    yaw: Interval = (math.pi, math.pi)
 
 
-def _rigid(folder: str, names: str) -> dict[str, Category]:
-    return {name: Category(f"libero/assets/{folder}/{name}/{name}.xml") for name in names.split()}
+def _rigid(folder: str, names: str, yaw: float | Interval, **fields: Any) -> dict[str, Category]:
+    fields["yaw"] = yaw if isinstance(yaw, tuple) else (yaw, yaw)
+    return {
+        name: Category(f"libero/assets/{folder}/{name}/{name}.xml", **fields)
+        for name in names.split()
+    }
 
 
-def _articulated(name: str, **joint_states: Interval) -> dict[str, Category]:
-    return {name: Category(f"libero/assets/articulated_objects/{name}.xml", joint_states)}
+def _articulated(name: str, **facts: tuple[Interval, Interval]) -> dict[str, Category]:
+    states, starts = ({fact: pair[index] for fact, pair in facts.items()} for index in (0, 1))
+    yaw = (math.pi, math.pi) if name == "flat_stove" else (math.pi / 2, 3 * math.pi / 4)
+    file = f"libero/assets/articulated_objects/{name}.xml"
+    return {name: Category(file, states, starts, yaw=yaw)}
 
 
 def _below(value: float) -> Interval:
@@ -33,35 +47,48 @@ def _above(value: float) -> Interval:
     return value, math.inf
 
 
+_HOPE, _SCANNED, _TURBOSQUID = "stable_hope_objects", "stable_scanned_objects", "turbosquid_objects"
+_DRAWER = {"open": (_below(-0.14), (-0.16, -0.14)), "close": (_above(0.0), (0.0, 0.005))}
+_SHUT = _below(0.0), (-0.005, 0.0)
+
+# The turns are those that upstream ends up with: it builds xyzw quaternions and stores them as wxyz.
 CATEGORIES = {
+    **_rigid(_HOPE, "alphabet_soup tomato_sauce", 0.0, upright=(0.0, 0.0, _HALF, _HALF)),
+    **_rigid(_HOPE, "bbq_sauce cookies", math.pi / 2),
+    **_rigid(_HOPE, "butter chocolate_pudding cream_cheese popcorn", math.pi),
     **_rigid(
-        "stable_hope_objects",
-        "alphabet_soup bbq_sauce butter chocolate_pudding cookies cream_cheese ketchup "
-        "macaroni_and_cheese milk new_salad_dressing orange_juice popcorn salad_dressing "
-        "tomato_sauce",
+        _HOPE,
+        "ketchup macaroni_and_cheese milk new_salad_dressing orange_juice salad_dressing",
+        0.0,
+        upright=(0.5, 0.5, 0.5, 0.5),
     ),
     **_rigid(
-        "stable_scanned_objects",
+        _SCANNED,
         "akita_black_bowl basket chefmate_8_frypan glazed_rim_porcelain_ramekin plate white_bowl",
+        math.pi / 2,
     ),
-    "rack": Category("libero/assets/stable_scanned_objects/simple_rack/simple_rack.xml"),
+    "rack": Category(f"libero/assets/{_SCANNED}/simple_rack/simple_rack.xml"),
     **_rigid(
-        "turbosquid_objects",
-        "black_book bowl_drainer desk_caddy dining_set_group moka_pot porcelain_mug red_coffee_mug "
-        "white_storage_box white_yellow_mug wine_bottle wine_rack wooden_shelf wooden_tray "
-        "wooden_two_layer_shelf yellow_book",
+        _TURBOSQUID,
+        "bowl_drainer desk_caddy dining_set_group moka_pot white_storage_box wine_bottle wine_rack "
+        "wooden_shelf wooden_tray wooden_two_layer_shelf",
+        math.pi,
     ),
+    **_rigid(_TURBOSQUID, "black_book yellow_book", (5 * math.pi / 4, 3 * math.pi / 2)),
+    **_rigid(_TURBOSQUID, "porcelain_mug red_coffee_mug white_yellow_mug", 3 * math.pi / 2),
     **_articulated("basin_faucet"),
     **_articulated("faucet"),
     **_articulated("slide_cabinet"),
     **_articulated("window"),
     # The stove is on from 0.5 itself, so its bound is the float32 before that.
-    **_articulated("flat_stove", turnon=_above(0.5 - 2**-25), turnoff=_below(0.0)),
-    **_articulated("microwave", open=_below(-1.3), close=_above(-0.005)),
-    **_articulated("short_cabinet", open=_above(0.1), close=_below(0.0)),
-    **_articulated("short_fridge", open=_above(2.0), close=_below(0.0)),
-    **_articulated("white_cabinet", open=_below(-0.14), close=_above(0.0)),
-    **_articulated("wooden_cabinet", open=_below(-0.14), close=_above(0.0)),
+    **_articulated("flat_stove", turnon=(_above(0.5 - 2**-25), (0.5, 2.1)), turnoff=_SHUT),
+    **_articulated(
+        "microwave", open=(_below(-1.3), (-2.094, -1.3)), close=(_above(-0.005), (-0.005, 0.0))
+    ),
+    **_articulated("short_cabinet", open=(_above(0.1), (0.1, 0.16)), close=_SHUT),
+    **_articulated("short_fridge", open=(_above(2.0), (2.0, 2.7)), close=_SHUT),
+    **_articulated("white_cabinet", **_DRAWER),
+    **_articulated("wooden_cabinet", **_DRAWER),
 }
 
 

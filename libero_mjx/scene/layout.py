@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import xml.etree.ElementTree as ET
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,13 +82,26 @@ def fixture_pose(
     low = np.array([xmin, ymin, region.yaw_range[0]])
     high = np.array([xmax, ymax, region.yaw_range[1]])
     x, y, yaw = low + (high - low) * (rng.random(3) if rng else 0.5)
-    z = arena.fixture_height - _bottom_offset(category_of(spec, fixture))
+    z = arena.fixture_height - extent_of(category_of(spec, fixture)).bottom
     position = np.add(arena.workspace_origin, (x, y, z))
     return np.array([*position, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
 
 
+class Extent(NamedTuple):
+    """The cylinder that upstream places an object by. It is often far from the true shape."""
+
+    radius: float
+    bottom: float
+    top: float
+
+
 @functools.cache
-def _bottom_offset(category: Category) -> float:
+def extent_of(category: Category) -> Extent:
     (path,) = fetch([category.file])
-    site = ET.parse(path).find("worldbody/body/site[@name='bottom_site']")
-    return 0.0 if site is None else float(site.attrib["pos"].split()[2])
+    root = ET.parse(path)
+
+    def coordinate(name: str, axis: int) -> float:
+        site = root.find(f"worldbody/body/site[@name='{name}_site']")
+        return 0.0 if site is None else float(site.attrib["pos"].split()[axis])
+
+    return Extent(coordinate("horizontal_radius", 0), coordinate("bottom", 2), coordinate("top", 2))

@@ -1,4 +1,4 @@
-"""Stored starts after settling, worked out once and cached, so that a reset is a gather."""
+"""Takes starts through a protocol's settling steps, once, and caches the result."""
 
 import dataclasses
 import hashlib

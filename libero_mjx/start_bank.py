@@ -1,0 +1,97 @@
+"""The starts of some tasks: stored or sampled, and settled, so that a reset is a gather."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from libero_mjx.batching import for_each_env, over_envs
+from libero_mjx.errors import unknown, whole_number
+from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.protocols import STARTS, Protocol
+from libero_mjx.settling import settled_starts
+from libero_mjx.simulation import Scenes
+from libero_mjx.starts.convert import Starts
+from libero_mjx.starts.placements import start_table
+from libero_mjx.starts.sampler import Drawn, draw_start, no_room
+from libero_mjx.starts.stored import load_starts, task_folder
+from libero_mjx.state import State
+from libero_mjx.tables import row, stack_padded
+
+
+class StartSettings(NamedTuple):
+    bundle_root: str | Path | None = None
+    starts: str | None = None
+    num_starts: int = 50
+    start_seed: int = 0
+
+
+class StartBank:
+    def __init__(
+        self, scenes: Scenes, protocol: Protocol, engine: EngineSettings, settings: StartSettings
+    ) -> None:
+        self._scenes, self._protocol, self._engine = scenes, protocol, engine
+        kind = settings.starts or ("stored" if settings.bundle_root else protocol.starts)
+        if kind not in STARTS:
+            raise unknown("kind of starts", kind, STARTS)
+        self._count = whole_number("num_starts", settings.num_starts, most=1_000_000)
+        self._seed = whole_number("start_seed", settings.start_seed, least=0)
+        self._stored = {
+            task_id: load_starts(
+                spec,
+                scenes.model_of(task_id),
+                task_folder(spec, settings.bundle_root),
+                protocol.corrects_starts,
+            )
+            for task_id, spec in enumerate(scenes.specs)
+            if kind == "stored" and _has_bundle(spec, settings)
+        }
+        tasks = range(len(scenes.specs))
+        self.kinds = tuple("stored" if task_id in self._stored else "sampled" for task_id in tasks)
+        self.init_ids = tuple(
+            tuple(self._stored[task_id].init_ids.tolist())
+            if task_id in self._stored
+            else tuple(range(self._count))
+            for task_id in tasks
+        )
+        self.draw = jax.jit(over_envs(for_each_env(self._draw)))
+
+    @functools.cached_property
+    def settled(self) -> State:
+        """A table of states by task and position, worked out on first use."""
+        # That may be while the caller's function is traced. Another thread is outside the trace.
+        with ThreadPoolExecutor(1) as outside:
+            return outside.submit(self._settle).result()
+
+    def unsettled(self, task_id: int) -> Starts:
+        if task_id in self._stored:
+            return self._stored[task_id]
+        ids, model = np.arange(self._count), self._scenes.model_of(task_id)
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._seed), ids)
+        drawn = jax.device_get(jax.vmap(self.draw, (0, None))(keys, np.int32(task_id)))
+        if (unplaced := drawn.unplaced.max()) >= 0:
+            raise no_room(self._scenes.specs[task_id], unplaced)
+        qpos, poses = drawn.qpos[:, : model.nq], drawn.fixture_poses[:, : model.nmocap]
+        return Starts(ids, qpos, np.zeros((len(ids), model.nv)), poses)
+
+    def _settle(self) -> State:
+        starts = {task_id: self.unsettled(task_id) for task_id in range(len(self.kinds))}
+        return stack_padded(settled_starts(self._scenes, starts, self._protocol, self._engine))
+
+    @functools.cached_property
+    def _tables(self) -> Any:
+        scenes = self._scenes
+        return stack_padded(
+            [start_table(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
+        )
+
+    def _draw(self, key: jax.Array, task_id: jax.Array) -> Drawn:
+        return draw_start(row(self._tables, task_id), key)
+
+
+def _has_bundle(spec: Any, settings: StartSettings) -> bool:
+    """A task file of the user's own is sampled, unless stored starts are asked for."""
+    return bool(spec.suite_name or settings.bundle_root is not None or settings.starts)
