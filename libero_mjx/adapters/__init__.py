@@ -1,0 +1,1 @@
+"""Other ecosystems' interfaces to the simulator. Each module imports what it needs itself."""

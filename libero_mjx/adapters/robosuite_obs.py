@@ -1,0 +1,56 @@
+"""robosuite's layout of the state, which every tool built on upstream inherits. Pure NumPy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+# The grip site is turned by a quarter from the hand, whose orientation `eef_quat` is.
+_GRIP_IN_HAND = Rotation.from_euler("z", -np.pi / 2)
+
+
+def state_observation(
+    obs: Mapping[str, Any], object_names: Sequence[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The robot's keys and the objects' keys of one env, each in upstream's order."""
+    obs = {key: np.array(value, np.float64) for key, value in obs.items()}
+    robot = {
+        "robot0_joint_pos": obs["arm_joint_pos"],
+        "robot0_joint_pos_cos": np.cos(obs["arm_joint_pos"]),
+        "robot0_joint_pos_sin": np.sin(obs["arm_joint_pos"]),
+        "robot0_joint_vel": obs["arm_joint_vel"],
+        "robot0_eef_pos": obs["eef_pos"],
+        "robot0_eef_quat": obs["eef_quat"],
+        "robot0_gripper_qpos": obs["gripper_joint_pos"],
+        "robot0_gripper_qvel": obs["gripper_joint_vel"],
+    }
+    x, y, z, w = obs["eef_quat"]
+    # Multiplies an xyzw row by the hand's inverse, on the left.
+    into_hand = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]])
+    quats = obs["object_quat"] @ into_hand
+    quats = np.where(quats[:, 3:] < 0, -quats, quats).astype(np.float32)
+    offsets = (obs["object_pos"] - obs["eef_pos"]) @ Rotation.from_quat([x, y, z, w]).as_matrix()
+    objects = {}
+    for index, name in enumerate(object_names):
+        objects[f"{name}_pos"] = obs["object_pos"][index]
+        objects[f"{name}_quat"] = obs["object_quat"][index]
+        objects[f"{name}_to_robot0_eef_pos"] = offsets[index]
+        objects[f"{name}_to_robot0_eef_quat"] = quats[index]
+    return robot, objects
+
+
+def joined(parts: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Such as `object-state`."""
+    return np.concatenate([np.zeros(0), *parts.values()])
+
+
+def grip_matrix(eef_quat: np.ndarray) -> np.ndarray:
+    """The controller's `ee_ori_mat`."""
+    return (Rotation.from_quat(np.array(eef_quat, np.float64)) * _GRIP_IN_HAND).as_matrix()
+
+
+def axis_angle(quat: np.ndarray) -> np.ndarray:
+    """Of xyzw. The sign of w counts, so the angle runs to 2 pi, as policies were trained on."""
+    sine = np.linalg.norm(quat[..., :3], axis=-1, keepdims=True)
+    return quat[..., :3] * 2 * np.arctan2(sine, quat[..., 3:]) / np.maximum(sine, 1e-12)

@@ -1,0 +1,95 @@
+"""The keywords of upstream's envs."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from libero_mjx.adapters.upstream.coverage import not_covered
+from libero_mjx.adapters.upstream.pictures import SEGMENTATIONS
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.render.camera import height_and_width
+
+# These change nothing that a script can see here.
+_IGNORED = {
+    *("has_offscreen_renderer", "render_camera", "render_gpu_device_id", "renderer_config"),
+    *("hard_reset", "reward_shaping"),
+}
+# These are covered only at upstream's defaults, however they are spelt.
+_FIXED: dict[str, tuple[Any, ...]] = {
+    "robots": (["Panda"], ("Panda",)),
+    "controller": ("OSC_POSE",),
+    "gripper_types": ("default",),
+    "initialization_noise": (None,),
+    "control_freq": (20,),
+    "has_renderer": (False,),
+    "render_collision_mesh": (False,),
+    "render_visual_mesh": (True,),
+    "renderer": ("mujoco",),
+}
+
+
+class View(NamedTuple):
+    """One picture of an observation."""
+
+    key: str
+    camera: str
+    size: tuple[int, int]
+    kind: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    use_camera_obs: bool = True
+    use_object_obs: bool = True
+    horizon: int = 1000
+    ignore_done: bool = False
+    reward_scale: float | None = 1.0
+    camera_names: Any = ("agentview", "robot0_eye_in_hand")
+    # Each of these is one value, or a list with one for each camera.
+    camera_heights: Any = 128
+    camera_widths: Any = 128
+    camera_depths: Any = False
+    camera_segmentations: Any = None
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+        names = {field.name for field in dataclasses.fields(cls)}
+        for name in keywords.keys() - names - _IGNORED:
+            if keywords[name] not in _FIXED.get(name, ()):
+                raise not_covered(f"The argument {name}={keywords[name]!r}")
+        return cls(**{name: keywords[name] for name in keywords.keys() & names})
+
+    @property
+    def cameras(self) -> list[str]:
+        return _listed(self.camera_names)
+
+    def views(self) -> Iterator[View]:
+        if not self.use_camera_obs:
+            return
+        # A flat list of segmentations is for every camera; a nested one has an entry for each.
+        labels = self.camera_segmentations
+        is_nested = any(isinstance(entry, list | tuple) for entry in _listed(labels))
+        columns = (self.camera_heights, self.camera_widths, self.camera_depths)
+        for camera, height, width, has_depth, kinds in zip(
+            self.cameras,
+            *map(self._for_each_camera, (*columns, labels if is_nested else [labels])),
+            strict=True,
+        ):
+            size = height_and_width((height, width))
+            yield View(f"{camera}_image", camera, size, "rgb")
+            if has_depth:
+                yield View(f"{camera}_depth", camera, size, "depth")
+            for kind in filter(None, _listed(kinds)):
+                if kind not in SEGMENTATIONS:
+                    raise not_covered(f"The segmentation {kind!r}")
+                yield View(f"{camera}_segmentation_{kind}", camera, size, kind)
+
+    def _for_each_camera(self, value: Any) -> list[Any]:
+        values, count = _listed(value), len(self.cameras)
+        if len(values) not in (1, count):
+            raise InvalidValueError(f"{value!r} needs one entry for each of {self.cameras}.")
+        return values * (count // len(values))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

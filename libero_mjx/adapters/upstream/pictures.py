@@ -1,0 +1,84 @@
+"""Pictures as robosuite returns them: bottom row first, with its depths and its labels."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.render.cameras import Cameras, CameraSettings, Renderer
+from libero_mjx.render.stage import drawn_geoms
+from libero_mjx.scene.arenas import arena_of
+from libero_mjx.scene.compiler import root_body
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.simulation import Scenes
+from libero_mjx.state import State
+
+SEGMENTATIONS = ("instance", "class")
+_ROBOT_PREFIXES = ("robot0_", "mount0_", "gripper0_")
+
+
+def upstream_instances(spec: TaskSpec) -> tuple[str, ...]:
+    """Instance i has the label i + 1. The last three are the arm, its mount and its gripper."""
+    on_pedestal = arena_of(spec).robot_on_pedestal
+    arm = ("MountedPanda0", "RethinkMount0") if on_pedestal else ("OnTheGroundPanda0", "NullMount0")
+    return (*spec.object_names, *layout_of(spec).fixture_names, *arm, "PandaGripper0")
+
+
+class RawCameras(Cameras):
+    """Labels each geom apart, since upstream counts the robot as three instances."""
+
+    def __init__(self, scenes: Scenes, renderer: str, prefer_device: bool) -> None:
+        super().__init__(scenes, CameraSettings(None, 128, renderer), prefer_device)
+        plain = functools.partial(self.render, light=1.0, tint=None)
+        self._upright = jax.jit(plain, static_argnums=(1, 2, 3))
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        """The scene with all that is drawn. Its extent, which scales depths, is upstream's."""
+        return self._models[0]
+
+    def raw(self, state: State, camera: str, size: tuple[int, int], kind: str) -> np.ndarray:
+        """`kind` is `rgb`, `depth` or one of `SEGMENTATIONS`."""
+        output = "segmentation" if kind in SEGMENTATIONS else kind
+        picture = np.asarray(self._upright(state, self.checked_name(camera), size, output))[::-1]
+        if kind == "rgb":
+            return picture.copy()
+        if kind == "depth":
+            clip, extent = self.model.vis.map, self.model.stat.extent
+            near, far = clip.znear * extent, clip.zfar * extent
+            metres = np.where(picture > 0, picture, far).astype(np.float64)
+            return np.clip((1 - near / metres) / (1 - near / far), 0, 1).astype(np.float32)
+        return self._labels[kind][picture]
+
+    @functools.cached_property
+    def _labels(self) -> dict[str, np.ndarray]:
+        """By one more than a drawn geom's index."""
+        model, spec = self.model, self._specs[0]
+        names = upstream_instances(spec)
+        by_root = {root_body(name): label for label, name in enumerate(names[:-3], start=1)}
+
+        def label_of(body: Any) -> int:
+            for label, prefix in enumerate(_ROBOT_PREFIXES, start=len(names) - 2):
+                if body.name.startswith(prefix):
+                    return label
+            return by_root.get(model.body(body.rootid[0]).name, 0)
+
+        bodies = map(model.body, model.geom_bodyid[drawn_geoms(model)])
+        instances = np.array([0, *map(label_of, bodies)], np.int32)
+        kinds = [spec.entity_categories.get(name, name) for name in names]
+        classes = [0, *(list(dict.fromkeys(kinds)).index(kind) + 1 for kind in kinds)]
+        return {"instance": instances, "class": np.array(classes, np.int32)[instances]}
+
+    @functools.cached_property
+    def _stage(self) -> tuple[Any, Renderer]:
+        props, renderer = super()._stage
+        geoms = np.arange(props.instance.size, dtype=np.int32).reshape(props.instance.shape)
+        return props._replace(instance=geoms + 1), renderer
+
+    def _tints(self, tint: Mapping[str, Any]) -> jax.Array:
+        return jnp.ones((1, self.model.ngeom + 1, 3), jnp.float32)

@@ -1,0 +1,173 @@
+"""What upstream keeps in `env.env`: one episode of one task."""
+
+import dataclasses
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from libero_mjx.adapters.programs import checked_actions
+from libero_mjx.adapters.robosuite_obs import grip_matrix, joined, state_observation
+from libero_mjx.adapters.upstream.coverage import Sealed
+from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
+from libero_mjx.adapters.upstream.options import Options, View
+from libero_mjx.adapters.upstream.pictures import upstream_instances
+from libero_mjx.adapters.upstream.sim import Robot, Sim
+from libero_mjx.adapters.upstream.simulator import Simulator, simulator_for
+from libero_mjx.errors import InvalidValueError, whole_number
+from libero_mjx.scene import panda
+from libero_mjx.scene.compiler import root_body
+from libero_mjx.state import State
+
+Transition = tuple[LazyObservation, float, bool, dict[str, Any]]
+
+
+class Problem(Sealed):
+    _known_as = "env.env"
+    _settable = ("horizon", "ignore_done", "timestep", "done", "hard_reset")
+    action_dim = 7
+    control_freq = 20
+
+    def __init__(self, bddl_file: Path, options: Options) -> None:
+        self._views = list(options.views())
+        self._options = options
+        self._simulator = simulator = simulator_for(bddl_file)
+        for view in self._views:
+            simulator.cameras.checked_name(view.camera)
+        self.horizon, self.ignore_done = options.horizon, options.ignore_done
+        self.timestep, self.done = 0, False
+        self._state: State | None = None
+        self._rng: np.random.Generator | None = None
+        vars(self).update(
+            sim=Sim(self),
+            robots=[Robot(self)],
+            bddl_file_name=str(bddl_file),
+            camera_names=options.cameras,
+            obj_of_interest=list(simulator.spec.objects_of_interest),
+            obj_body_id={
+                name: simulator.model.body(root_body(name)).id
+                for name in upstream_instances(simulator.spec)[:-3]
+            },
+        )
+
+    @property
+    def simulator(self) -> Simulator:
+        return self._simulator
+
+    @property
+    def state(self) -> State:
+        """As upstream's, a new env can be used before its first reset."""
+        if self._state is None:
+            self._state = self._simulator.sample(np.zeros(2, np.uint32))
+        return self._state
+
+    @property
+    def action_spec(self) -> tuple[np.ndarray, np.ndarray]:
+        return -np.ones(self.action_dim), np.ones(self.action_dim)
+
+    def seed(self, seed: int | None) -> None:
+        if seed is not None:
+            seed = whole_number("seed", seed, least=0, most=2**32 - 1)
+        self._rng = np.random.default_rng(seed)
+
+    def reset(self) -> LazyObservation:
+        # Without a seed of its own, it follows `np.random.seed`, as upstream does.
+        draw = np.random.randint if self._rng is None else self._rng.integers
+        self._begin(self._simulator.sample(draw(2**32, size=2, dtype=np.uint32)))
+        self.robots[0].controller.use_delta = True
+        return self._get_observations()
+
+    def set_init_state(self, values: Any) -> LazyObservation:
+        """Begins an episode: nothing that the controller was told before reaches it."""
+        flat = self._simulator.checked_state(values)
+        state = self._simulator.official(flat)
+        if state is None:
+            state = self._simulator.load(flat, self.state.fixture_poses)
+            if not self.state.just_reset:
+                state = self._holding_still(state)
+        self._begin(state)
+        return self._get_observations()
+
+    def set_state(self, values: Any) -> None:
+        """Within an episode: the fixtures and the controller's goals stay."""
+        old = self.state
+        self._state = dataclasses.replace(
+            self._simulator.load(self._simulator.checked_state(values), old.fixture_poses),
+            target_rot=old.target_rot,
+            gripper_command=old.gripper_command,
+            just_reset=old.just_reset,
+        )
+
+    def step(self, action: Any) -> Transition:
+        return step_together([self], [action], [self])[0]
+
+    def _check_success(self) -> bool:
+        return bool(self.state.success)
+
+    def _get_observations(self, force_update: bool = False) -> LazyObservation:
+        state = self.state
+        robot, objects = state_observation(state.obs, self._simulator.spec.object_names)
+        obs = LazyObservation(robot)
+        obs.update({view.key: Pending(_draw, self._simulator, state, view) for view in self._views})
+        if self._options.use_object_obs:
+            obs.update(objects)
+        obs["robot0_proprio-state"] = joined(robot)
+        if self._options.use_object_obs:
+            obs["object-state"] = joined(objects)
+        return obs
+
+    def _begin(self, state: State) -> None:
+        self._state, self.timestep, self.done = state, 0, False
+
+    def _holding_still(self, state: State) -> State:
+        """After a reset the controller's goals are the home pose's, which would jerk the arm."""
+        fully_open = self._simulator.model.actuator_ctrlrange[panda.FINGERS.start, 1]
+        opening = state.qpos[panda.FINGERS.start] / fully_open
+        goals: dict[str, Any] = {
+            "target_rot": grip_matrix(np.asarray(state.obs["eef_quat"])).astype(np.float32),
+            "gripper_command": np.float32(np.clip(1 - 2 * opening, -1, 1)),
+            "just_reset": np.False_,
+        }
+        return dataclasses.replace(state, **goals)
+
+    def _arrive(self, state: State) -> Transition:
+        if state.fault and not self.state.fault:
+            warnings.warn(
+                f"The simulation of {self._simulator.spec.name} blew up or ran out of room for "
+                "contacts. It stands still until it is reset.",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+        self._state = state
+        self.timestep += 1
+        self.done = self.timestep >= self.horizon and not self.ignore_done
+        success, scale = self._check_success(), self._options.reward_scale
+        return self._get_observations(), success * (1.0 if scale is None else scale), success, {}
+
+
+def step_together(
+    problems: Sequence[Problem], actions: Sequence[Any], among: Sequence[Problem]
+) -> list[Transition]:
+    """One batch for each task. Its size is that task's count in `among`, whichever of them step."""
+    checked = list(map(checked_actions, actions))
+    if any(problem.done for problem in problems):
+        raise InvalidValueError(
+            "The episode is terminated: it has reached `horizon`. Reset, or pass ignore_done=True."
+        )
+    batches = defaultdict(list)
+    for index, problem in enumerate(problems):
+        batches[problem.simulator, not problem.robots[0].controller.use_delta].append(index)
+    moved: dict[int, State] = {}
+    for (simulator, absolute), rows in batches.items():
+        size = sum(problem.simulator is simulator for problem in among)
+        states = [problems[row].state for row in rows]
+        states = simulator.step(states, [checked[row] for row in rows], absolute, size)
+        moved.update(zip(rows, states, strict=True))
+    return [problem._arrive(moved[index]) for index, problem in enumerate(problems)]
+
+
+def _draw(simulator: Simulator, state: State, view: View) -> np.ndarray:
+    return np.atleast_3d(simulator.cameras.raw(state, view.camera, view.size, view.kind))
