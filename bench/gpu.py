@@ -19,10 +19,10 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 from bench import parity
-from libero_mjx.benchmark.machine import describe_machine
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import TASKS
 from libero_mjx.files import write_atomically
+from libero_mjx.machine import describe_machine
 from libero_mjx.physics.settings import GRAPH_MODES, EngineSettings
 
 PARTS = ("speed", "parity", "batch-sizes", "settings", "cameras")

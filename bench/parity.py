@@ -18,7 +18,7 @@ from rich.table import Table
 from bench import checks, repeatability, speed
 from bench.checks import Check
 from libero_mjx import catalog
-from libero_mjx.benchmark.machine import describe_machine
+from libero_mjx.machine import describe_machine
 from libero_mjx.physics.settings import EngineSettings
 
 SAMPLE = Path(__file__).parents[1] / "tests/data"

@@ -23,9 +23,9 @@ from rich.table import Table
 
 from bench.checks import Check
 from bench.upstream import Upstream
-from libero_mjx.benchmark.machine import describe_machine
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, workloads
+from libero_mjx.machine import describe_machine
 from libero_mjx.replay import Episode
 
 SECONDS = 4.0

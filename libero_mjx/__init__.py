@@ -9,40 +9,69 @@ from libero_mjx.errors import LiberoError
 
 if TYPE_CHECKING:
     from libero_mjx.env import Env, make
+    from libero_mjx.evaluation.combine import compare_results, merge_results
+    from libero_mjx.evaluation.folder import load_results
+    from libero_mjx.evaluation.results import Results
+    from libero_mjx.evaluation.splits import benchmark_splits
+    from libero_mjx.evaluation.sweep import evaluate
     from libero_mjx.goals.check import compile_goal
+    from libero_mjx.policies.expert import expert
+    from libero_mjx.policies.groot import Gr00tPolicy
+    from libero_mjx.policies.openpi import OpenPiPolicy
+    from libero_mjx.policies.policy import Policy
     from libero_mjx.render.camera import Camera
     from libero_mjx.starts.bundle import load_state_bundle
     from libero_mjx.state import State
     from libero_mjx.suite import Suite, make_suite
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Camera",
     "Env",
+    "Gr00tPolicy",
     "LiberoError",
+    "OpenPiPolicy",
+    "Policy",
+    "Results",
     "State",
     "Suite",
     "TaskSpec",
+    "benchmark_splits",
+    "compare_results",
     "compile_goal",
+    "evaluate",
+    "expert",
     "get_suite_names",
     "get_suite_task_names",
     "get_task_names",
     "get_task_spec",
+    "load_results",
     "load_state_bundle",
     "make",
     "make_suite",
+    "merge_results",
 ]
 
 # Loaded on first use, so that listing tasks imports neither JAX nor MuJoCo.
 _MODULE_OF = {
     "Camera": "render.camera",
     "Env": "env",
-    "make": "env",
-    "compile_goal": "goals.check",
-    "load_state_bundle": "starts.bundle",
+    "Gr00tPolicy": "policies.groot",
+    "OpenPiPolicy": "policies.openpi",
+    "Policy": "policies.policy",
+    "Results": "evaluation.results",
     "State": "state",
     "Suite": "suite",
+    "benchmark_splits": "evaluation.splits",
+    "compare_results": "evaluation.combine",
+    "compile_goal": "goals.check",
+    "evaluate": "evaluation.sweep",
+    "expert": "policies.expert",
+    "load_results": "evaluation.folder",
+    "load_state_bundle": "starts.bundle",
+    "make": "env",
     "make_suite": "suite",
+    "merge_results": "evaluation.combine",
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.errors import InvalidTypeError, OutOfRangeError, unknown
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, unknown
 
 Task = str | os.PathLike[str] | TaskSpec
 
@@ -108,6 +108,17 @@ def resolve_tasks(tasks: str | Iterable[Task]) -> tuple[TaskSpec, ...]:
     listed = list(get_suite_task_names(tasks) if isinstance(tasks, str) else tasks)
     fetch([bddl_file(stock_name(str(task))) for task in listed if _is_stock(task)])
     return tuple(map(resolve_task, listed))
+
+
+def resolve_any(tasks: Task | Iterable[Task]) -> tuple[TaskSpec, ...]:
+    """One task, a suite, or a list of either. There must be at least one task."""
+    listed: list[Task] = []
+    for item in [tasks] if isinstance(tasks, str | os.PathLike | TaskSpec) else tasks:
+        is_suite = isinstance(item, str) and item in get_suite_names()
+        listed += get_suite_task_names(str(item)) if is_suite else [item]
+    if not listed:
+        raise InvalidValueError("Name at least one task.")
+    return resolve_tasks(listed)
 
 
 def _is_stock(task: Task) -> bool:

@@ -1,11 +1,16 @@
-"""Where the package keeps its files, and how it writes them."""
+"""Where the package keeps its files, and how it reads and writes them."""
 
+import json
 import os
 import uuid
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
+from libero_mjx.errors import InvalidValueError, MissingFileError
+
+MAX_JSON_BYTES = 256 << 20
 _PACKAGE = Path(__file__).parent
 
 
@@ -28,3 +33,30 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any, indent: int | None = None) -> None:
+    write_atomically(path, json.dumps(content, indent=indent, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise MissingFileError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InvalidValueError(f"{path} is larger than the limit of {MAX_JSON_BYTES >> 20} MB.")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InvalidValueError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(content, dict):
+        raise InvalidValueError(f"{path} must hold a JSON object.")
+    return content
+
+
+def read_versioned_json(path: Path, known_version: int) -> dict[str, Any]:
+    content = read_json(path)
+    if (version := content.get("format_version", 1)) != known_version:
+        raise InvalidValueError(
+            f"{path}: 'format_version' is {version!r}, and this release reads {known_version}."
+        )
+    return content

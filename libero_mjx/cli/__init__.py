@@ -1,37 +1,42 @@
 """The `libero-mjx` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import importlib
 import os
 import re
 import sys
 from collections.abc import Sequence
 
 from libero_mjx import __version__
-from libero_mjx.cli import bench, check, convert, download, replay, smoke, tasks, view
 from libero_mjx.errors import LiberoError
 
-_COMMANDS = (tasks, check, smoke, replay, view, bench, convert, download)
+_COMMANDS = (
+    *("tasks", "check", "smoke", "replay", "view", "bench", "convert", "download"),
+    *("eval", "compare", "merge", "run", "serve"),
+)
+_WITHOUT_RESULTS = ("view", "run", "serve")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="libero-mjx", description="LIBERO on JAX and MJX.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in _COMMANDS:
+    for name in _COMMANDS:
+        command = importlib.import_module(f"{__name__}.{name}")
         # No abbreviations: one that works today could be ambiguous once a flag is added.
         subparser = subparsers.add_parser(
-            command.__name__.rpartition(".")[2],
+            name,
             help=command.__doc__,
             description=command.__doc__,
             allow_abbrev=False,
         )
         command.add_arguments(subparser)
-        if command is not view:
+        if name not in _WITHOUT_RESULTS:
             subparser.add_argument("--json", action="store_true", help="print the result as JSON")
         subparser.set_defaults(run=command.run)
-    args = parser.parse_args(
-        [_hyphenated(word) for word in (sys.argv[1:] if argv is None else argv)]
-    )
+    words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `run` belongs to the user's script.
+    args = parser.parse_args(words if words[:1] == ["run"] else list(map(_hyphenated, words)))
     try:
         return args.run(args)
     except BrokenPipeError:  # as in `libero-mjx tasks | head`

@@ -9,6 +9,7 @@ from pathlib import Path
 from libero_mjx import catalog
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx.names import GRAPH_MODES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,15 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_engine_arguments(parser)
     common.add_renderer_argument(parser)
     parser.add_argument("--deterministic", action="store_true", help="on mjx")
-    parser.add_argument(
-        "--graph-mode", choices=("warp", "warp_staged", "warp_staged_ex"), default="warp"
-    )
+    parser.add_argument("--graph-mode", choices=GRAPH_MODES, default="warp")
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.benchmark.machine import describe_machine
     from libero_mjx.benchmark.measure import measure
     from libero_mjx.benchmark.workloads import TASKS
+    from libero_mjx.machine import describe_machine
 
     tasks = [catalog.task_id_string(catalog.stock_name(task)) for task in args.task_name or TASKS]
     if min(args.num_envs or [1]) < 1:

@@ -11,6 +11,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from libero_mjx.catalog import get_suite_task_names
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.names import ENGINES, RENDERERS
+
 
 def count(text: str) -> int:
     if not text.strip().isdecimal() or int(text) < 1:
@@ -27,15 +31,27 @@ def integers(text: str) -> list[int]:
         ) from None
 
 
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    parser.add_argument("--suite", **many, help="such as libero_object")
+    parser.add_argument(
+        "--task", "--task-name", **many, help="such as libero_goal/3, a name or a .bddl file"
+    )
+
+
+def tasks(args: argparse.Namespace) -> list[str]:
+    if not args.suite and not args.task:
+        raise InvalidValueError("Name the tasks, with --suite or --task.")
+    return [name for suite in args.suite for name in get_suite_task_names(suite)] + args.task
+
+
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--engine", choices=("auto", "cpu", "mjx"), default="auto")
+    parser.add_argument("--engine", choices=ENGINES, default="auto")
     parser.add_argument("--max-contacts", type=count, help="contacts to make room for in each env")
 
 
 def add_renderer_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--renderer", choices=("auto", "opengl", "opengl_fast", "warp", "warp_fast"), default="auto"
-    )
+    parser.add_argument("--renderer", choices=RENDERERS, default="auto")
 
 
 def add_video_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,12 +10,10 @@ import numpy as np
 
 from libero_mjx.batching import require_host
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
+from libero_mjx.names import ENGINES, GRAPH_MODES
 from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine
 from libero_mjx.physics.host import HostScene
-
-ENGINES = ("auto", "cpu", "mjx")
-GRAPH_MODES = ("warp", "warp_staged", "warp_staged_ex")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,7 @@ import numpy as np
 
 from libero_mjx.batching import for_each_env, over_envs, require_host
 from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
+from libero_mjx.names import RENDERERS
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera, Size, height_and_width
 from libero_mjx.render.detail import compile_coarse
@@ -26,7 +27,6 @@ from libero_mjx.simulation import Scenes
 from libero_mjx.state import State
 from libero_mjx.tables import row, stack_padded
 
-RENDERERS = ("auto", "opengl", "opengl_fast", "warp", "warp_fast")
 _ROBOT_CAMERAS = ("eye_in_hand", "robotview")
 _ARENA_CAMERAS = ("agentview", "frontview", "birdview", "sideview")
 

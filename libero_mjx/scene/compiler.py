@@ -15,7 +15,7 @@ from libero_mjx.scene.parts import Part, load_parts
 
 TIMESTEP = 0.002
 _BYTES_PER_CONTACT = 8192
-_LEAST_CONTACTS = 2000
+LEAST_CONTACTS = 2000
 _FREE_JOINT_DAMPING = 0.0005
 
 
@@ -27,7 +27,7 @@ def compile_scene(spec: TaskSpec, max_contacts: int | None = None) -> mujoco.MjM
     """The model that physics runs on: collision geoms only, with fixtures as mocap bodies."""
     scene = build_scene(spec, visuals=False)
     # For the C engine. Memory that is never touched costs nothing, so the least is generous.
-    scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, _LEAST_CONTACTS)
+    scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, LEAST_CONTACTS)
     return scene.compile()
 
 

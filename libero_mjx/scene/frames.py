@@ -33,14 +33,14 @@ class Frames:
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
-        self._data = data = mujoco.MjData(model)
+        self.data = data = mujoco.MjData(model)
         for address in model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]:
             data.qpos[address : address + 7] = _IDENTITY
         data.mocap_pos[:], data.mocap_quat[:] = _IDENTITY[:3], _IDENTITY[3:]
         mujoco.mj_kinematics(model, data)
 
     def on_body(self, body: int, pos: Any = _IDENTITY[:3], quat: Any = _IDENTITY[3:]) -> Frame:
-        model, data = self._model, self._data
+        model, data = self._model, self.data
         rest_pos, rest_quat = np.zeros(3), np.zeros(4)
         mujoco.mju_mulPose(
             rest_pos,

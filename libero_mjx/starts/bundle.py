@@ -2,18 +2,17 @@
 
 import dataclasses
 import io
-import json
 import re
 import zipfile
 import zlib
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError
-from libero_mjx.files import write_atomically
+from libero_mjx.files import read_versioned_json, write_atomically, write_json
 
 FORMAT_VERSION = 1
 ROOT_FIELDS = {
@@ -74,21 +73,7 @@ def save_state_bundle(bundle: StateBundle, folder: Path) -> None:
     archive = io.BytesIO()
     np.savez_compressed(archive, allow_pickle=False, **bundle.arrays)
     write_atomically(folder / "states.npz", archive.getvalue())
-    write_atomically(folder / "task.json", json.dumps(description).encode() + b"\n")
-
-
-def read_versioned_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InvalidValueError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(content, dict):
-        raise InvalidValueError(f"{path} must hold a JSON object.")
-    if (version := content.get("format_version", 1)) != FORMAT_VERSION:
-        raise InvalidValueError(
-            f"{path}: 'format_version' is {version!r}, and this release reads {FORMAT_VERSION}."
-        )
-    return content
+    write_json(folder / "task.json", description)
 
 
 def _read_description(path: Path) -> tuple[str, tuple[int, ...], tuple[Entity, ...]]:
@@ -96,7 +81,7 @@ def _read_description(path: Path) -> tuple[str, tuple[int, ...], tuple[Entity, .
         if not holds:
             raise InvalidValueError(f"{path}: {key!r} must be {rule}.")
 
-    content = read_versioned_json(path)
+    content = read_versioned_json(path, FORMAT_VERSION)
     task_name, init_ids, listed = map(content.get, ("task_name", "init_ids", "entities"))
     require(isinstance(task_name, str) and task_name, "task_name", "a name")
     require(

@@ -1,6 +1,5 @@
 """A task's stored starts: where its bundle lies, and the corrections beside it."""
 
-import json
 from pathlib import Path
 
 import mujoco
@@ -8,11 +7,10 @@ import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.files import shipped, write_atomically
+from libero_mjx.files import read_versioned_json, shipped, write_json
 from libero_mjx.starts.bundle import (
     FORMAT_VERSION,
     load_state_bundle,
-    read_versioned_json,
     save_state_bundle,
 )
 from libero_mjx.starts.convert import Starts, from_bundle, from_flat_states, to_bundle
@@ -67,7 +65,7 @@ def load_corrections(folder: Path) -> Corrections:
         return {}
     return {
         name: {int(init_id): pose for init_id, pose in poses.items()}
-        for name, poses in read_versioned_json(path)["objects"].items()
+        for name, poses in read_versioned_json(path, FORMAT_VERSION)["objects"].items()
     }
 
 
@@ -75,6 +73,6 @@ def save_corrections(folder: Path, corrections: Corrections) -> None:
     path = folder / "corrections.json"
     if corrections:
         content = {"format_version": FORMAT_VERSION, "objects": corrections}
-        write_atomically(path, json.dumps(content).encode() + b"\n")
+        write_json(path, content)
     else:
         path.unlink(missing_ok=True)

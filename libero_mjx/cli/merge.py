@@ -1,0 +1,21 @@
+"""Join the shards of a run."""
+
+import argparse
+from pathlib import Path
+
+from libero_mjx.cli import sweeps
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", type=Path, nargs="+", metavar="DIR", help="the shards, or the folder of them"
+    )
+    parser.add_argument("--output", "-o", type=Path, metavar="DIR", help="default: that folder")
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.evaluation.combine import merge_results
+
+    results = merge_results(args.folders, args.output)
+    args.output = args.output or args.folders[0]
+    return sweeps.show(results, args) or int(len(results.records) < results.planned)

@@ -1,0 +1,57 @@
+"""Short videos of a run's first failures, at most one of each task, for its report."""
+
+import dataclasses
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from libero_mjx.env import make
+from libero_mjx.errors import LiberoError
+from libero_mjx.evaluation.job import Job
+from libero_mjx.evaluation.lane import Outcome, Trail
+from libero_mjx.evaluation.report import clip_path
+from libero_mjx.files import write_atomically
+from libero_mjx.render import gl_context
+
+_SIZE = 192
+_MILLISECONDS_PER_FRAME = 150
+
+
+class Clips:
+    def __init__(self, job: Job, folder: Path, most: int) -> None:
+        self._job, self._folder = job, folder
+        self._room = most - len(list(folder.glob("clips/*.webp")))
+        self._filmed: set[int] = set()
+
+    def offer(self, outcome: Outcome) -> None:
+        task_id = outcome.trial.task_id
+        for record, trail in zip(outcome.records, outcome.trails, strict=True):
+            if record.status == "failure" and self._room > 0 and task_id not in self._filmed:
+                self._room -= 1
+                self._filmed.add(task_id)
+                try:
+                    write_atomically(clip_path(self._folder, record), self._film(task_id, trail))
+                except LiberoError as error:  # say, the textures cannot be downloaded
+                    warnings.warn(f"The report will have no videos. {error}", stacklevel=1)
+                    self._room = 0
+
+    def _film(self, task_id: int, trail: Trail) -> bytes:
+        renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
+        env = make(self._job.specs[task_id], engine="cpu", protocol="raw", renderer=renderer)
+        model = env.mj_model
+        flat = np.hstack([0, trail.qpos[0, : model.nq], np.zeros(model.nv)])
+        state = env.reset_from(flat, trail.fixture_poses[: model.nmocap])
+        first, *others = (
+            Image.fromarray(
+                np.asarray(env.render(dataclasses.replace(state, qpos=qpos), size=_SIZE))
+            )
+            for qpos in trail.qpos[:, : model.nq]
+        )
+        file = io.BytesIO()
+        first.save(
+            file, "WEBP", save_all=True, append_images=others, duration=_MILLISECONDS_PER_FRAME
+        )
+        return file.getvalue()

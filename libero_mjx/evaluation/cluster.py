@@ -1,0 +1,45 @@
+"""Runs trials on Ray workers. Only the driver writes, so workers need no shared folder."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from libero_mjx.errors import require_extra
+from libero_mjx.evaluation.job import Job
+from libero_mjx.evaluation.lane import Outcome
+from libero_mjx.evaluation.records import Trial
+from libero_mjx.evaluation.runner import play
+
+
+def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Outcome]:
+    """Joins the cluster that `ray.init` or `RAY_ADDRESS` names, or else starts a local one."""
+    ray = require_extra("ray", "ray")
+    is_ours = not ray.is_initialized()
+    if is_ours:
+        ray.init(include_dashboard=False, logging_level="warning")
+    streams: list[Any] = []
+    try:
+        resources = ray.cluster_resources()
+        cores = job.suite_settings.get("num_threads") or max(1, int(resources["CPU"] // workers))
+        cores = min(cores, int(max(node["Resources"].get("CPU", 1) for node in ray.nodes())))
+        gpus = int(job.suite_settings["engine"] == "mjx" and "GPU" in resources)
+        job = job.with_suite_settings(num_threads=cores)
+        remote = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=0)(_worker)
+        shares = [trials[index::workers] for index in range(min(workers, len(trials)))]
+        streams = [remote.remote(job, share) for share in shares]
+        while streams:
+            (stream,), _ = ray.wait(streams)
+            if (reference := next(stream, None)) is None:
+                streams.remove(stream)
+            else:
+                yield ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    finally:
+        for stream in streams:
+            ray.cancel(stream)
+        if is_ours:
+            ray.shutdown()
+
+
+def _worker(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
+    yield from play(job, trials)

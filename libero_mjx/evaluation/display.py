@@ -1,0 +1,77 @@
+"""Results as text, for the terminal and the report alike."""
+
+from typing import Any
+
+from libero_mjx.evaluation.results import Results, Rows, tally
+
+# Columns that hold a share, which is shown in per cent.
+_SHARES = ("rate", "interval", "gap", "coverage", "regression", "rpd", "dubr", "share", "bound")
+_ONLY_IF_ANY = ("faults", "errors", "not_run")
+_HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
+
+
+def tables(results: Results) -> dict[str, Rows]:
+    suites = [row | {"suite": row["suite"] or "other tasks"} for row in results.suites]
+    study = {name.replace("_", " ").capitalize(): rows for name, rows in results.study.items()}
+    return {"Tasks": results.tasks, "Suites": suites} | study
+
+
+def columns(rows: Rows) -> list[str]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [name for name in names if name not in _ONLY_IF_ANY or any(row[name] for row in rows)]
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def cell(column: str, value: Any) -> str:
+    is_share = column.endswith(_SHARES)
+    if value is None:
+        return "-"
+    if isinstance(value, list | tuple):
+        separator = " to " if column.endswith("interval") else ", "
+        return separator.join(cell(column, item) for item in value)
+    if isinstance(value, float):
+        return f"{value:.1%}" if is_share else f"{value:.3g}"
+    return str(value)
+
+
+def conditions(results: Results) -> dict[str, str]:
+    """What a score must be quoted with."""
+    settings, machine = results.settings, results.machine
+    protocol = settings["protocol"]
+    limits = sorted(
+        {
+            protocol["suite_step_limits"].get(r.suite, protocol["step_limit"])
+            for r in results.records
+        }
+    )
+    libraries = ("libero_mjx", "jax", "mujoco-mjx", "warp-lang")
+    size = protocol["image_size"]
+    return {
+        "Policy": settings["policy"],
+        "Protocol": f"{protocol['name']}: {protocol['settle_steps']} settling steps, "
+        f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps",
+        "Engine": f"{settings['engine']}, on {machine.get('device')}",
+        "Renderer": f"{settings['renderer']}, {size} x {size}, {protocol['image_convention']}"
+        if settings["renderer"]
+        else "none: the policy gets no pictures",
+        "Versions": ", ".join(f"{name} {machine.get(name)}" for name in libraries),
+    }
+
+
+def caveats(results: Results) -> list[str]:
+    total, notes = tally(results.records), []
+    if len(results.records) < results.planned:
+        notes.append(f"Unfinished: {len(results.records)} of {results.planned} episodes have run.")
+    if total["faults"]:
+        notes.append(f"{total['faults']} episodes faulted in the simulator, and are not scored.")
+    for status, count, what in (
+        ("error", total["errors"], "got no valid action"),
+        ("not_run", total["not_run"], "could not be run"),
+    ):
+        if count:
+            first = next(record for record in results.records if record.status == status)
+            notes.append(f"{count} episodes {what}, and are not scored. The first: {first.error}")
+    return notes

@@ -1,0 +1,127 @@
+"""A run's folder. `run.json` and `episodes.jsonl` are the record; the rest is derived from them."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
+from libero_mjx.evaluation.records import Record
+from libero_mjx.evaluation.results import Results, ordered
+from libero_mjx.files import read_versioned_json, write_json
+
+FORMAT_VERSION = 1
+
+
+def load_results(folder: str | Path) -> Results:
+    """Reads the folder of a run, finished or not."""
+    folder = Path(folder).expanduser()
+    folder = folder.parent if folder.is_file() else folder
+    if not (folder / "run.json").is_file():
+        hint = " Join its shards with `libero-mjx merge`." if shard_folders(folder) else ""
+        raise MissingFileError(f"{folder} holds no run.json, so it is no run's folder.{hint}")
+    run = read_versioned_json(folder / "run.json", FORMAT_VERSION)
+    try:
+        records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
+        return Results(dict(run["settings"]), dict(run["machine"]), int(run["planned"]), records)
+    except InvalidValueError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InvalidValueError(f"{folder / 'run.json'} is damaged: {error!r}.") from None
+
+
+def shard_folders(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob("shard-*-of-*/run.json"))
+
+
+def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """By the dotted name of each setting."""
+    found = {}
+    for name in first | second:
+        a, b = first.get(name), second.get(name)
+        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            found |= {f"{name}.{inner}": pair for inner, pair in differences(a, b).items()}
+        elif a != b:
+            found[name] = a, b
+    return found
+
+
+def describe_differences(found: dict[str, tuple[Any, Any]]) -> str:
+    def short(value: Any) -> str:
+        text = json.dumps(value)
+        return text if len(text) <= 70 else f"{text[:40]} ... {text[-25:]}"
+
+    return "; ".join(f"{name} is {short(a)}, not {short(b)}" for name, (a, b) in found.items())
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextlib.contextmanager
+    def opened(self, run: Results) -> Iterator[tuple[Record, ...]]:
+        """Holds the folder for this process, and gives the records that it has of the same run."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UnavailableError(f"Another process is writing to {self.path}.") from None
+        try:
+            yield self._resume(run)
+        finally:
+            lock.release()
+
+    def append(self, records: Iterable[Record]) -> None:
+        lines = "".join(json.dumps(dataclasses.asdict(record)) + "\n" for record in records)
+        with (self.path / "episodes.jsonl").open("ab") as file:
+            file.write(lines.encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _resume(self, run: Results) -> tuple[Record, ...]:
+        log = self.path / "episodes.jsonl"
+        if not (self.path / "run.json").exists():
+            ours = ("episodes.jsonl", "episodes.csv", "results.json", "report.html")
+            if taken := [name for name in ours if (self.path / name).exists()]:
+                raise InvalidValueError(
+                    f"{self.path} has a {taken[0]} but no run.json. Choose another folder."
+                )
+            fields = {"settings": run.settings, "machine": run.machine, "planned": run.planned}
+            write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | fields)
+        before = load_results(self.path)
+        # A setting that a later release adds is absent from older folders, and so None.
+        if changed := differences(before.settings, run.settings):
+            raise InvalidValueError(
+                f"{self.path} holds a run with other settings, so it cannot be resumed: there, "
+                f"{describe_differences(changed)}. Choose another folder."
+            )
+        if log.exists():
+            os.truncate(log, sum(map(len, _whole_lines(log))))
+        return before.records
+
+
+def _whole_lines(path: Path) -> Sequence[bytes]:
+    """Without a last line that a kill cut short."""
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
+
+
+def _read_records(path: Path) -> Iterable[Record]:
+    latest = {}
+    for number, line in enumerate(_whole_lines(path), start=1):
+        if line.strip():
+            try:
+                record = Record.from_json(json.loads(line))
+            except (KeyError, TypeError, ValueError, RecursionError) as error:
+                raise InvalidValueError(
+                    f"{path}:{number}: This is not an episode's record: {error}. "
+                    "Delete the line, and the episode will be run again."
+                ) from None
+            latest[record.key, record.arm] = record  # an episode that ended in an error is rerun
+    return latest.values()

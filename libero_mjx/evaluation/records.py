@@ -1,0 +1,76 @@
+"""An episode to run, and the record of one that has run."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+STATUSES = ("success", "failure", "fault", "error", "not_run")
+
+
+class Key(NamedTuple):
+    """What tells one planned episode from another, in any run."""
+
+    task: str
+    seed: int
+    case: str = ""
+    checkpoint: str = ""
+
+
+class Trial(NamedTuple):
+    """One episode, or in a paired study one for each arm."""
+
+    key: Key
+    task_id: int
+    inputs: Any = None  # arrays for the scenario
+    details: dict[str, Any] | None = None  # copied into the records
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Record:
+    """One episode. `success` is None unless `status` is "success" or "failure"."""
+
+    task: str
+    suite: str | None
+    start: int | None
+    seed: int
+    status: str
+    success: bool | None
+    step: int  # at which it ended, settling excluded
+    atoms: tuple[bool, ...]  # of the goal, at the end
+    atoms_reached: tuple[bool, ...]  # at any step
+    fault: bool
+    error: str | None = None
+    checkpoint: str = ""
+    case: str = ""
+    arm: str = ""
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.task, self.seed, self.case, self.checkpoint)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Record":
+        record = cls(**fields | {key: tuple(fields[key]) for key in ("atoms", "atoms_reached")})
+        texts = record.task, record.case, record.checkpoint, record.arm
+        if record.status not in STATUSES or record.success is not is_success(record.status):
+            raise ValueError("its status and success do not agree")
+        if {type(record.seed), type(record.step)} != {int} or set(map(type, texts)) != {str}:
+            raise ValueError("a field has the wrong type")
+        return record
+
+
+def is_success(status: str) -> bool | None:
+    return {"success": True, "failure": False}.get(status)
+
+
+def not_run(key: Key, suite: str | None, reason: str, arm: str = "", **details: Any) -> Record:
+    return Record(
+        **key._asdict(),
+        **{"start": None, "status": "not_run", "success": None, "step": 0, "fault": False},  # type: ignore[arg-type]
+        suite=suite,
+        atoms=(),
+        atoms_reached=(),
+        error=reason,
+        arm=arm,
+        details=details,
+    )

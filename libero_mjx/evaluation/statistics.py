@@ -1,0 +1,81 @@
+"""Intervals and tests for success rates."""
+
+import math
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+_Z = NormalDist().inv_cdf(0.975)
+_RESAMPLES = 2000
+
+
+def wilson(successes: int, trials: int) -> tuple[float, float] | None:
+    """The 95% interval."""
+    if not trials:
+        return None
+    centre = successes + _Z**2 / 2
+    spread = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
+    low, high = ((centre + sign * spread) / (trials + _Z**2) for sign in (-1, 1))
+    return low if successes else 0.0, high if successes < trials else 1.0
+
+
+def mcnemar(gains: int, regressions: int) -> float | None:
+    """The exact two-sided p-value."""
+    if not (changed := gains + regressions):
+        return None
+    tail = sum(math.comb(changed, k) for k in range(min(gains, regressions) + 1))
+    return min(1.0, float(Fraction(2 * tail, 2**changed)))
+
+
+def bootstrap_mean(
+    values: Sequence[float], strata: Sequence[Hashable] | None = None
+) -> tuple[float, float] | None:
+    """A seeded 95% percentile interval. With `strata`, each is resampled at its own size."""
+    if not len(values):
+        return None
+    groups: dict[Hashable, list[float]] = {}
+    for value, stratum in zip(values, strata or [None] * len(values), strict=True):
+        groups.setdefault(stratum, []).append(value)
+    rng, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
+    for group in groups.values():
+        # Drawing how often each value comes up is resampling, and does not depend on the order.
+        levels, counts = np.unique(group, return_counts=True)
+        totals += rng.multinomial(len(group), counts / len(group), _RESAMPLES) @ levels
+    means = np.sort(totals) / len(values)
+    low, high = (means[math.floor(share * (_RESAMPLES - 1))] for share in (0.025, 0.975))
+    return float(low), float(high)
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def paired(
+    pairs: Sequence[tuple[bool, bool]], strata: Sequence[Hashable] | None = None
+) -> dict[str, Any]:
+    """What changed from the first outcome of each pair to the second."""
+    preserved, gains, regressions, persistent = (
+        pairs.count(outcome)
+        for outcome in ((True, True), (False, True), (True, False), (False,) * 2)
+    )
+    first, second, count = preserved + regressions, preserved + gains, len(pairs)
+    gaps = [b - a for a, b in pairs]
+    return {
+        "pairs": count,
+        "preserved": preserved,
+        "gains": gains,
+        "regressions": regressions,
+        "persistent_failures": persistent,
+        "first_rate": ratio(first, count),
+        "first_interval": wilson(first, count),
+        "second_rate": ratio(second, count),
+        "second_interval": wilson(second, count),
+        "gap": ratio(second - first, count),
+        "gap_interval": bootstrap_mean(gaps),
+        "stratified_gap_interval": bootstrap_mean(gaps, strata),
+        "conditional_regression": ratio(regressions, first),
+        "mcnemar_p": mcnemar(gains, regressions),
+    }

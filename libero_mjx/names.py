@@ -1,0 +1,5 @@
+"""The choices that both the library and the command line offer. Importing this loads no JAX."""
+
+ENGINES = ("auto", "cpu", "mjx")
+GRAPH_MODES = ("warp", "warp_staged", "warp_staged_ex")
+RENDERERS = ("auto", "opengl", "opengl_fast", "warp", "warp_fast")

@@ -1,0 +1,1 @@
+"""What chooses actions: JAX functions, Python callables, servers, and a scripted expert."""

@@ -1,0 +1,217 @@
+"""Drives the hand through a plan, closed loop, and plans again when the subject gets away."""
+
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from libero_mjx.batching import for_each_env, over_envs
+from libero_mjx.control.osc import METRES_PER_UNIT, RADIANS_PER_UNIT
+from libero_mjx.policies.expert.grasps import WIDEST
+from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home
+from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, script_for
+from libero_mjx.policies.policy import Policy
+from libero_mjx.scene.frames import rotate
+from libero_mjx.scene.rotations import (
+    UP,
+    Pose,
+    from_xyzw,
+    inverse,
+    length,
+    multiply,
+    rotation_vector,
+)
+from libero_mjx.state import State
+from libero_mjx.steppable import Steppable, tasks_of
+from libero_mjx.tables import row, stack_padded
+
+
+class Phase(enum.IntEnum):
+    CHOOSE = 0
+    FETCH = enum.auto()
+    REACH = enum.auto()
+    GRIP = enum.auto()
+    CARRY = enum.auto()
+    PUT = enum.auto()
+    RELEASE = enum.auto()
+    WITHDRAW = enum.auto()
+
+
+# The most steps that each phase may take.
+_PATIENCE = np.array([0, 90, 30, 12, 100, 50, 7, 22], np.int32)
+_GAIN = 2.0
+
+
+class Memory(NamedTuple):
+    phase: jax.Array
+    steps: jax.Array  # in this phase
+    skill: jax.Array
+    retries: jax.Array
+    plan: Plan
+    began_at: Pose  # the hand, when this phase began
+
+
+def expert(env: Steppable) -> Policy:
+    """The scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
+    scenes = tasks_of(env).scenes
+    scripts = stack_padded(
+        [script_for(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
+    )
+    # Env by env on a CPU, where the planner then runs only for those that need it.
+    act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
+
+    def init(params: None, state: State, key: jax.Array) -> Memory:
+        pose, zero = Pose(jnp.zeros(3), jnp.ones(4) / 2), jnp.float32(0)
+        plan = Plan(pose, pose.quat, zero, jnp.zeros(3), pose, zero, zero)
+        return Memory(
+            jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
+        )
+
+    return Policy(lambda params, memory, state, key: act(memory, state), init, name="expert")
+
+
+def _act(scripts: Script, memory: Memory, state: State) -> tuple[Memory, jax.Array]:
+    hand = Pose(state.obs["eef_pos"], toward_home(from_xyzw(state.obs["eef_quat"])))
+    memory = jax.lax.cond(
+        memory.phase == Phase.CHOOSE,
+        lambda: _choose(row(scripts, state.task_id), memory, state, hand),
+        lambda: memory,
+    )
+    skill = row(scripts.skills, (state.task_id, memory.skill))
+    aim, opening, phase = _follow(skill, memory, state, hand)
+
+    move = _GAIN * (aim.pos - hand.pos) / METRES_PER_UNIT
+    turn = rotation_vector(multiply(toward_home(aim.quat), inverse(hand.quat))) / RADIANS_PER_UNIT
+    # The gripper's command moves by a quarter in each step, so an opening between is held with 0.
+    squeeze = 1 - 2 * opening / WIDEST - state.gripper_command
+    grip = jnp.where(
+        (opening > 0) & (opening < WIDEST), squeeze * (abs(squeeze) > 0.13), 0.04 - opening
+    )
+    action = jnp.hstack([_at_most(move, 1.0), _at_most(_GAIN * turn, 0.6), jnp.sign(grip)])
+
+    is_new = phase != memory.phase
+    began_at = jax.tree.map(lambda a, b: jnp.where(is_new, a, b), hand, memory.began_at)
+    steps = jnp.where(is_new, 0, memory.steps + 1)
+    return memory._replace(phase=phase, steps=steps, began_at=began_at), action * skill.present
+
+
+def _choose(script: Script, memory: Memory, state: State, hand: Pose) -> Memory:
+    skills = script.skills
+    is_left = skills.present & ~state.goal[skills.atom] & ~is_prepared(skills, state.qpos)
+    index = is_left.argmax()
+    retries = jnp.where(index == memory.skill, memory.retries + 1, 0)
+    key = jax.random.fold_in(jax.random.key(0), retries)
+    plan = make_plan(row(skills, index), script.obstacles, state, key, 0.7 * retries)
+    return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, hand)
+
+
+def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pose, Any, Any]:
+    """Where the hand should be, how far open, and the next phase."""
+    plan, phase, began_at = memory.plan, memory.phase, memory.began_at
+    subject, target = pose_of(skill.subject, state), pose_of(skill.target, state)
+    # Not the subject's orientation now: following an object that a finger tips would topple it.
+    grasp = Pose(subject.apply(plan.grasp.pos), plan.grasp_quat)
+    approach = rotate(grasp.quat, UP)
+    before = Pose(grasp.pos - APPROACH * approach, grasp.quat)
+
+    joint = state.qpos[skill.address]
+    ahead = joint + jnp.clip(3 * (skill.joint_goal - joint), -skill.lead, skill.lead)
+    pushed = pose_of(skill.subject, state, state.qpos.at[skill.address].set(ahead))
+    pushed = pushed.compose(plan.grasp)
+    way = (pushed.pos - grasp.pos) / length(pushed.pos - grasp.pos).clip(0.01)
+    pushed = pushed._replace(pos=pushed.pos + way * (way * (hand.pos - grasp.pos)).sum().clip(0))
+    # By where the object is in the hand now, since it slips and swings.
+    turn = multiply(plan.place.quat, inverse(hand.quat))
+    held = rotate(turn, hand.pos - subject.apply(skill.anchor))
+    put = Pose(target.pos + plan.place.pos + held, plan.place.quat)
+    entry = rotate(target.quat, skill.entry)
+    over = Pose(put.pos + entry, put.quat)
+    is_sideways = ~skill.is_joint & (skill.entry[2] < 0.02)
+    back = jnp.where(is_sideways, 0.7 * entry, -APPROACH * rotate(began_at.quat, UP))
+    back += 0.02 * UP * skill.is_joint
+
+    def near(pose: Pose, metres: float, radians: float = 0.15) -> jax.Array:
+        return (length(pose.pos - hand.pos) < metres) & (_angle(pose, hand) < radians)
+
+    is_still = (abs(state.obs["arm_joint_vel"]).max() < 0.03) & (memory.steps > 3)
+    is_shut = (state.gripper_command > 0.99) & (abs(state.obs["gripper_joint_vel"]).max() < 0.03)
+    is_moved = state.goal[skill.atom] & ~skill.is_preparation
+    is_moved &= abs(skill.joint_goal - joint) < 0.7 * skill.lead
+    is_moved |= abs(skill.joint_goal - joint) < 0.3 * skill.lead
+    is_moved |= state.goal[skill.atom] & is_still
+    rows = {
+        Phase.FETCH: (_travel(hand, before, plan.fetch_height), near(before, 0.025, 0.2)),
+        Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
+        Phase.GRIP: (grasp, is_shut),
+        Phase.CARRY: (
+            _select(
+                skill.is_joint,
+                pushed,
+                _travel(hand, over, plan.carry_height, began_at),
+            ),
+            jnp.where(skill.is_joint, is_moved, near(over, 0.02)),
+        ),
+        Phase.PUT: (
+            _slide(hand, put, -entry / length(entry).clip(1e-6)),
+            near(put, 0.007) | is_still,
+        ),
+        Phase.RELEASE: (began_at, False),
+        Phase.WITHDRAW: (
+            Pose(began_at.pos + 1.3 * back, began_at.quat),
+            length(hand.pos - began_at.pos) > length(back),
+        ),
+    }
+    aim, is_over = grasp, jnp.asarray(False)
+    for candidate, chosen in rows.items():
+        aim, is_over = _select(phase == candidate, chosen, (aim, is_over))
+
+    is_holding = (phase >= Phase.GRIP) & (phase <= Phase.PUT)
+    following = jnp.where(phase == Phase.WITHDRAW, Phase.CHOOSE, phase + 1)
+    following = jnp.where(skill.is_joint & (following == Phase.PUT), Phase.RELEASE, following)
+    following = jnp.where(
+        (following == Phase.RELEASE) & (plan.opening == 0), Phase.WITHDRAW, following
+    )
+    is_late = memory.steps >= row(_PATIENCE, phase)
+    is_lost = is_holding & (phase != Phase.GRIP) & (length(grasp.pos - hand.pos) > 0.045)
+    has_moved = (phase <= Phase.REACH) & (length(subject.pos - plan.seen_at) > 0.03)
+    phase = jnp.where(is_over | is_late, following, phase)
+    phase = jnp.where(is_lost | has_moved, Phase.WITHDRAW, phase)
+    return aim, jnp.where(is_holding, 0, plan.opening), phase.astype(jnp.int32)
+
+
+def _travel(hand: Pose, goal: Pose, height: jax.Array, start: Pose | None = None) -> Pose:
+    """Up to `height` first, then across, and down once over the goal."""
+    across = (goal.pos - hand.pos) * (1 - UP)
+    remoteness = length(across) + 0.1 * jnp.maximum(_angle(goal, hand) - 0.3, 0)
+    far = jnp.clip((remoteness - 0.02) / 0.04, 0, 1)
+    level = goal.pos[2] + far * jnp.maximum(height - goal.pos[2], 0)
+    freedom = jnp.clip(1 - (level - hand.pos[2] - 0.015) / 0.03, 0, 1)
+    rise = jnp.maximum(level - hand.pos[2], -0.04)
+    pos = hand.pos + freedom * across * jnp.minimum(1, 0.04 / length(across).clip(1e-6)) + rise * UP
+    if start is None:
+        return Pose(pos, goal.quat)
+    is_clear = (freedom > 0.3) | (hand.pos[2] > start.pos[2] + 0.08)
+    return Pose(pos, jnp.where(is_clear, goal.quat, hand.quat))
+
+
+def _slide(hand: Pose, goal: Pose, direction: jax.Array) -> Pose:
+    """Along a line, and more slowly the further the hand is off it."""
+    error = goal.pos - hand.pos
+    along = (error * direction).sum()
+    aside = error - along * direction
+    step = jnp.minimum(along, jnp.clip(0.025 - 1.2 * length(aside), 0.003))
+    return Pose(hand.pos + 1.5 * aside + step * direction, goal.quat)
+
+
+def _angle(a: Pose, b: Pose) -> jax.Array:
+    return 2 * jnp.arccos(jnp.minimum(abs((a.quat * b.quat).sum()), 1))
+
+
+def _at_most(vector: jax.Array, limit: float) -> jax.Array:
+    return vector / jnp.maximum(abs(vector).max() / limit, 1)
+
+
+def _select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -1,0 +1,140 @@
+"""A client of GR00T's ZeroMQ policy server, started with `--use-sim-policy-wrapper`."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from libero_mjx.errors import require_extra, unknown
+from libero_mjx.policies import wire
+from libero_mjx.policies.host import Answers, Ask, HostPolicy, Observations, state_vector
+from libero_mjx.policies.servers import (
+    BadReplyError,
+    ServerPool,
+    addresses_of,
+    check_patience,
+    checked_chunks,
+)
+
+_ENCODINGS = ("msgpack_numpy", "npy")
+# The three angles are axis-angle components, despite their names.
+_PARTS = ("x", "y", "z", "roll", "pitch", "yaw", "gripper")
+
+
+class Gr00tPolicy(HostPolicy):
+    """A policy behind one or more GR00T servers. Each gets its share of a batch in one request.
+
+    Args:
+        servers: Each `host:port`. They must hold the same model.
+        encoding: Of the arrays sent: `"msgpack_numpy"`, or `"npy"` for older servers.
+        api_key: Sent as `api_token`.
+        timeout: Seconds to wait for a reply.
+        retries: Further tries of a request that fails.
+        name: What results call the policy.
+    """
+
+    cameras = ("agentview", "eye_in_hand")
+    protocol = "groot"
+    lanes = 2
+
+    def __init__(
+        self,
+        servers: str | Sequence[str] = "localhost:5555",
+        *,
+        encoding: str = "msgpack_numpy",
+        api_key: str | None = None,
+        timeout: float = 15.0,
+        retries: int = 3,
+        name: str = "groot",
+    ) -> None:
+        for module in ("msgpack", "zmq"):
+            require_extra(module, "remote")
+        if encoding not in _ENCODINGS:
+            raise unknown("encoding", encoding, _ENCODINGS)
+        check_patience(timeout, retries)
+        self._addresses = addresses_of(servers, ("tcp",), 5555)
+        self._encoding, self._api_key = encoding, api_key
+        self._timeout, self._retries, self.name = timeout, retries, name
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Ask]:
+        connections = [_Connection(address, self._timeout) for address in self._addresses]
+
+        def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
+            envs = np.arange(len(observations["steps"]))
+            shares = np.array_split(envs, min(len(connections), len(envs)))
+            futures = [
+                pool.submit(
+                    functools.partial(self._request, observations, share),
+                    functools.partial(_actions, len(share), wanted or 1),
+                )
+                for share in shares
+            ]
+
+            def answers() -> Answers:
+                replies = zip(shares, (future.result() for future in futures), strict=True)
+                return [
+                    answer
+                    for share, reply in replies
+                    for answer in ([reply] * len(share) if isinstance(reply, str) else reply)
+                ]
+
+            return answers
+
+        with ServerPool(connections, self._retries) as pool:
+            yield ask
+
+    def _request(self, observations: Observations, envs: np.ndarray) -> bytes:
+        state = state_vector(observations)[envs, None].astype(np.float32)
+        parts = zip(_PARTS, np.split(state, range(1, len(_PARTS)), axis=2), strict=True)
+        observation = {
+            "video.image": observations["agentview_rgb"][envs, None],
+            "video.wrist_image": observations["eye_in_hand_rgb"][envs, None],
+            **{f"state.{name}": values for name, values in parts},
+            "annotation.human.action.task_description": [
+                observations["instruction"][env] for env in envs
+            ],
+        }
+        message = {"endpoint": "get_action", "data": {"observation": observation, "options": None}}
+        token = {"api_token": self._api_key} if self._api_key else {}
+        return wire.pack(message | token, self._encoding)
+
+
+def _actions(count: int, wanted: int, reply: Any) -> np.ndarray:
+    if isinstance(reply, dict) and "error" in reply:
+        raise BadReplyError(f"the server reports: {reply['error']}")
+    if not (isinstance(reply, list) and reply and isinstance(reply[0], dict)):
+        raise BadReplyError("the reply is not a list of actions and info")
+    columns = [
+        checked_chunks(reply[0].get(f"action.{name}"), (count,), wanted, 1) for name in _PARTS
+    ]
+    # The model's gripper runs from 0, shut, to 1, open.
+    return np.concatenate([*columns[:-1], -np.sign(2 * columns[-1] - 1)], axis=2)
+
+
+class _Connection:
+    def __init__(self, address: str, timeout: float) -> None:
+        self.address, self._timeout = address, timeout
+        self._socket: Any = None
+
+    def request(self, message: bytes) -> Any:
+        import zmq
+
+        if self._socket is None:
+            self._socket = zmq.Context.instance().socket(zmq.REQ)
+            self._socket.linger, self._socket.ipv6 = 0, "[" in self.address
+            self._socket.connect(self.address)
+        self._socket.send(message)
+        if not self._socket.poll(1000 * self._timeout):
+            raise TimeoutError(f"no reply within {self._timeout:g} s")
+        frame = self._socket.recv()
+        if frame == b"ERROR":
+            raise BadReplyError("the server reports an error")
+        return wire.unpack(frame)
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+        self._socket = None

@@ -1,0 +1,71 @@
+"""Policies that run outside the compiled program, on batches of NumPy arrays."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import InvalidValueError
+
+Observations = dict[str, Any]
+# For each env, a chunk of actions or why there is none.
+Answers = list[np.ndarray | str]
+# Takes a batch and how many actions are wanted of each chunk. Its result waits for the answers.
+Ask = Callable[[Observations, int | None], Callable[[], Answers]]
+
+
+class HostPolicy:
+    name: str
+    cameras: Sequence[str] = ()
+    # What a server's model was trained on, which holds under any protocol.
+    protocol: str | None = None
+    # Batches in turn: while one waits for its answers, the other is simulated.
+    lanes = 1
+
+    def connect(self) -> contextlib.AbstractContextManager[Ask]:
+        raise NotImplementedError
+
+
+class CallablePolicy(HostPolicy):
+    def __init__(self, function: Callable[[Observations], Any], name: str) -> None:
+        self._function = function
+        self.name = name
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Ask]:
+        def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
+            count = len(observations["steps"])
+            chunks = self._chunks(self._function(observations), count)
+            return lambda: list(chunks)
+
+        yield ask
+
+    def _chunks(self, result: Any, count: int) -> np.ndarray:
+        if hasattr(result, "detach"):  # a PyTorch tensor
+            result = result.detach().float().cpu()
+        try:
+            actions = np.asarray(result).astype(np.float32)
+        except (TypeError, ValueError):
+            actions = np.zeros(())
+        chunks = actions[:, None] if actions.ndim == 2 else actions
+        if chunks.shape[::2] != (count, ACTION_SIZE) or chunks.ndim != 3 or not chunks.size:
+            given = actions.shape if actions.ndim else type(result).__name__
+            raise InvalidValueError(
+                f"The policy {self.name} was asked about {count} envs, so it must return actions "
+                f"of shape ({count}, 7) or ({count}, H, 7), not {given}."
+            )
+        return chunks
+
+
+def state_vector(observations: Observations) -> np.ndarray:
+    """The hand's position and axis-angle, and both fingers: what VLA models call the state."""
+    quat = np.asarray(observations["eef_quat"], np.float64)
+    # The sign of w is kept, as in robosuite: the home pose is near pi, where it would flip.
+    w = np.clip(quat[:, 3:], -1, 1)
+    sine = np.sqrt(1 - w**2)
+    axis_angle = np.divide(
+        quat[:, :3] * 2 * np.arccos(w), sine, out=np.zeros_like(quat[:, :3]), where=sine > 0
+    )
+    return np.hstack([observations["eef_pos"], axis_angle, observations["gripper_joint_pos"]])

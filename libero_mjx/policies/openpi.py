@@ -1,0 +1,128 @@
+"""A client of OpenPI's WebSocket policy server."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import require_extra
+from libero_mjx.policies import wire
+from libero_mjx.policies.host import Answers, Ask, HostPolicy, Observations, state_vector
+from libero_mjx.policies.servers import (
+    BadReplyError,
+    ServerPool,
+    addresses_of,
+    check_patience,
+    checked_chunks,
+)
+
+_MODEL_SIZE = 224
+# One request is on its way while the server works on another.
+_CONNECTIONS_PER_SERVER = 2
+
+
+class OpenPiPolicy(HostPolicy):
+    """A policy behind one or more OpenPI servers.
+
+    Args:
+        servers: Each `host:port` or a `ws://` or `wss://` address. They must hold the same model.
+        api_key: Sent as `Authorization: Api-Key`.
+        timeout: Seconds to wait for a reply. A server's first one includes its compilation.
+        retries: Further tries of a request that fails.
+        name: What results call the policy.
+    """
+
+    cameras = ("agentview", "eye_in_hand")
+    protocol = "openpi"
+    lanes = 2
+
+    def __init__(
+        self,
+        servers: str | Sequence[str] = "localhost:8000",
+        *,
+        api_key: str | None = None,
+        timeout: float = 120.0,
+        retries: int = 3,
+        name: str = "openpi",
+    ) -> None:
+        for module in ("msgpack", "websockets"):
+            require_extra(module, "remote")
+        check_patience(timeout, retries)
+        self._addresses = addresses_of(servers, ("ws", "wss"), 8000)
+        self._api_key, self._timeout, self._retries, self.name = api_key, timeout, retries, name
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Ask]:
+        addresses = self._addresses * _CONNECTIONS_PER_SERVER
+        connections = [_Connection(address, self._api_key, self._timeout) for address in addresses]
+
+        def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
+            def read(reply: Any) -> np.ndarray:
+                actions = reply.get("actions") if isinstance(reply, dict) else None
+                return checked_chunks(actions, (), wanted or 1, ACTION_SIZE)
+
+            futures = [
+                pool.submit(functools.partial(_request, observations, env, state), read)
+                for env, state in enumerate(state_vector(observations))
+            ]
+            return lambda: [future.result() for future in futures]
+
+        with ServerPool(connections, self._retries) as pool:
+            yield ask
+
+
+def _request(observations: Observations, env: int, state: np.ndarray) -> bytes:
+    def picture(camera: str) -> np.ndarray:
+        image = Image.fromarray(observations[f"{camera}_rgb"][env])
+        return np.asarray(image.resize((_MODEL_SIZE,) * 2, Image.Resampling.BILINEAR))
+
+    message = {
+        "observation/image": picture("agentview"),
+        "observation/wrist_image": picture("eye_in_hand"),
+        "observation/state": state,
+        "prompt": observations["instruction"][env],
+    }
+    return wire.pack(message, "openpi")
+
+
+class _Connection:
+    def __init__(self, address: str, api_key: str | None, timeout: float) -> None:
+        self.address, self._timeout = address, timeout
+        self._headers = {"Authorization": f"Api-Key {api_key}"} if api_key else None
+        self._open = contextlib.ExitStack()
+        self._socket: Any = None
+
+    def request(self, message: bytes) -> Any:
+        from websockets.sync.client import connect
+
+        if self._socket is None:
+            opening = connect(
+                self.address,
+                compression=None,
+                max_size=None,
+                additional_headers=self._headers,
+                open_timeout=self._timeout,
+                close_timeout=1,
+                ping_interval=None,  # a server cannot answer one while its model compiles
+            )
+            self._socket = self._open.enter_context(opening)
+            self._receive()  # the server speaks first, with its metadata
+        self._socket.send(message)
+        return self._receive()
+
+    def close(self) -> None:
+        self._socket = None
+        self._open.close()
+
+    def _receive(self) -> Any:
+        try:
+            frame = self._socket.recv(self._timeout)
+        except TimeoutError:
+            raise TimeoutError(f"no reply within {self._timeout:g} s") from None
+        if isinstance(frame, str):
+            raise BadReplyError(f"the server reports: {frame}")
+        return wire.unpack(frame)

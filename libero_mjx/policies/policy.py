@@ -1,0 +1,36 @@
+"""A policy as pure JAX functions."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from libero_mjx.state import State
+
+
+def _no_memory(params: Any, state: State, key: jax.Array) -> None:
+    return None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Policy:
+    """Functions of one env, which are compiled together with the simulation.
+
+    Attributes:
+        act: `(params, memory, state, key) -> (memory, actions)`. The actions have shape (7,), or
+            (H, 7) for a chunk.
+        init: `(params, state, key) -> memory`, at the start of an episode.
+        params: Any pytree. It is an argument of the compiled program, not a constant in it.
+        cameras: Whose upright pictures `act` finds in `state.obs`, as `<name>_rgb`.
+        image_size: Of those pictures. None takes the protocol's.
+        name: What results call the policy.
+    """
+
+    act: Callable[[Any, Any, State, jax.Array], tuple[Any, jax.Array]]
+    init: Callable[[Any, State, jax.Array], Any] = _no_memory
+    _: dataclasses.KW_ONLY
+    params: Any = None
+    cameras: Sequence[str] = ()
+    image_size: int | None = None
+    name: str | None = None

@@ -1,0 +1,1 @@
+"""Everything between `step` and a trained policy."""

@@ -1,0 +1,92 @@
+"""Training state on disk, with orbax. `evaluate` reads the parameters from the same folder."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from libero_mjx.errors import InvalidValueError, MissingFileError, require_extra, whole_number
+from libero_mjx.files import read_versioned_json, write_json
+
+FORMAT_VERSION = 1
+_MARKER = "checkpoints.json"
+
+
+def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None) -> None:
+    """Writes `<folder>/<step>`, whole or not at all.
+
+    Args:
+        params: The policy's, as nested dicts and lists of arrays.
+        rest: Any other pytree that resuming needs: the optimiser's state, keys, env states.
+    """
+    root = Path(folder).expanduser().resolve()
+    path = root / str(whole_number("step", step, least=0, most=2**62))
+    if path.exists():
+        raise InvalidValueError(f"There is already a checkpoint {path}.")
+    write_json(root / _MARKER, {"format_version": FORMAT_VERSION})
+    # By path in the tree, so that no class of ours or of a library's is part of the format.
+    leaves = {jax.tree_util.keystr(key): _plain(x) for key, x in jax.tree.leaves_with_path(rest)}
+    content = {
+        "params": jax.device_get(params),
+        "rest": {k: v for k, v in leaves.items() if v.size},
+    }
+    with _orbax().StandardCheckpointer() as checkpointer:
+        checkpointer.save(path, content)
+
+
+def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[int, Any, Any]:
+    """The latest `(step, params, rest)`, shaped as those given; or step 0 and those, if none is."""
+    if (path := _latest(Path(folder).expanduser())) is None:
+        return 0, params, rest
+    stored = _read(path)
+
+    def restore(key: Any, like: Any) -> Any:
+        name, expected = jax.tree_util.keystr(key), _plain(like)
+        value = stored["rest"].get(name) if expected.size else expected
+        if value is None or value.shape != expected.shape:
+            raise InvalidValueError(f"{path} has no {name} of shape {expected.shape}.")
+        if _is_key(like):
+            return jax.random.wrap_key_data(value, impl=jax.random.key_impl(like))
+        return value
+
+    shapes = [[np.shape(x) for x in jax.tree.leaves(tree)] for tree in (params, stored["params"])]
+    if shapes[0] != shapes[1]:
+        raise InvalidValueError(f"{path} holds the parameters of another network.")
+    params = jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(stored["params"]))
+    return int(path.name), params, jax.tree.map_with_path(restore, rest)
+
+
+def load_params(path: str | Path) -> Any:
+    """Those of `<folder>/<step>`, or of the latest step in `<folder>`."""
+    path = Path(path).expanduser()
+    found = path if (path.parent / _MARKER).is_file() and path.is_dir() else _latest(path)
+    if found is None:
+        raise MissingFileError(f"There is no checkpoint in {path}.")
+    return _read(found)["params"]
+
+
+def _orbax() -> Any:
+    return require_extra("orbax.checkpoint", "train")
+
+
+def _latest(folder: Path) -> Path | None:
+    steps = [path for path in folder.glob("*") if path.name.isdecimal() and path.is_dir()]
+    return max(steps, key=lambda path: int(path.name), default=None)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    read_versioned_json(path.parent / _MARKER, FORMAT_VERSION)
+    checkpointer = _orbax().PyTreeCheckpointer()
+    try:
+        return checkpointer.restore(path.resolve())
+    except Exception as error:  # orbax and its storage layer raise many kinds
+        raise InvalidValueError(f"The checkpoint {path} cannot be read: {error}") from None
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def _plain(value: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(value) if _is_key(value) else value)
