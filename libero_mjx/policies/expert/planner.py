@@ -34,6 +34,7 @@ _HAND_POINTS = np.array(
 )
 _SHIFTS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)], np.float32)
 _DROPS = np.array([0.002, 0.025, 0.055], np.float32)
+_WAY = np.linspace(0, 1, 5, dtype=np.float32)  # where a straight approach is tested
 _GRASPS_TRIED, _OBSTACLES_TRIED = 12, 20
 _COST_PER_METRE_HIT = 300.0
 
@@ -77,7 +78,8 @@ def make_plan(skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, 
     grasps = Pose(skill.grasps.pos, skill.grasps.quat)
     hands = subject.compose(grasps)
     points = _hand_points(hands, skill.grasps.opening)
-    hit = _depth(points, _nearest(boxes, hands.pos[0])) + _below(points, floor)
+    way_down = _WAY[:, None, None, None] * 0.18 * UP * ~skill.is_joint
+    hit = _depth(points + way_down, _nearest(boxes, hands.pos[0])).max(0) + _below(points, floor)
     cost = skill.grasps.cost + _strain(hands.quat) + _COST_PER_METRE_HIT * hit
     cost += doubt * jax.random.uniform(key, cost.shape)
     cost = jnp.where(np.arange(len(cost)) < skill.grasp_count, cost, 1e6)
@@ -89,7 +91,8 @@ def make_plan(skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, 
         boxes._replace(counts=counts & (obstacles.body != skill.target_body)), ends.pos[0]
     )
     each = Pose(ends.pos[:, None], ends.quat[:, None])
-    way_in = np.array([0, 0.5], np.float32)[:, None, None, None] * rotate(target.quat, skill.entry)
+    entry = rotate(target.quat, skill.entry)
+    way_in = _WAY[:, None, None, None] * 0.18 * entry / length(entry).clip(1e-6)
     object_hit = _depth(each.apply(skill.outline) + way_in, there).sum(0) * ~skill.is_joint
     end_hands = each.compose(grasps)
     points = _hand_points(end_hands, opening / 2)
@@ -100,7 +103,7 @@ def make_plan(skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, 
     end, best = jnp.unravel_index(total.argmin(), total.shape)
 
     start, finish = hands.pos[tried[best]], end_hands.pos[end, best]
-    finish += rotate(target.quat, skill.entry)
+    finish += entry
     hang = start[2] - floor
     reach = length((outline - start)[:, :2]).max()
     above = start - APPROACH * rotate(hands.quat[tried[best]], UP)

@@ -44,7 +44,7 @@ class Shapes:
         roots = model.body_rootid[model.geom_bodyid]
         others = [model.body(panda.BASE_BODY).id, *map(self.root, self.categories)]
         chosen = roots == self.root(entity) if entity else ~np.isin(roots, others)
-        return np.flatnonzero(chosen & (model.geom_contype == 1))
+        return np.flatnonzero(chosen & ((model.geom_contype | model.geom_conaffinity) == 1))
 
     def points(self, entity: str) -> np.ndarray:
         boxes, data = self.model.geom_aabb, self.data
