@@ -134,7 +134,7 @@ class Problem(Sealed):
         return dataclasses.replace(state, **goals)
 
     def _arrive(self, state: State) -> Transition:
-        if state.fault and not self.state.fault:
+        if state.fault:
             warnings.warn(
                 f"The simulation of {self._simulator.spec.name} blew up or ran out of room for "
                 "contacts. It stands still until it is reset.",

@@ -31,7 +31,7 @@ _MODEL_FIELDS = {
     *("site_bodyid", "site_size", "geom_bodyid", "geom_type", "geom_size"),
 }
 # These come from the scene as it is drawn, which is compiled only if one is asked for.
-_CAMERA_FIELDS = {"ncam", "cam_fovy", "cam_pos", "cam_quat", "cam_bodyid"}
+_CAMERA_FIELDS = {"ncam", "cam_pos", "cam_quat", "cam_bodyid"}
 
 
 class _Reading(np.ndarray):
@@ -129,6 +129,10 @@ class Model(Sealed):
     @property
     def body_quat(self) -> np.ndarray:
         return self._with_fixtures(self._physical.body_quat, slice(3, 7))
+
+    @property
+    def cam_fovy(self) -> np.ndarray:
+        return _reading(self._problem.simulator.cameras.fovy)
 
     @property
     def stat(self) -> Any:

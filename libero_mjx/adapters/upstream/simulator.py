@@ -52,6 +52,7 @@ class Simulator:
         tasks = self._programs.tasks
         self.model = tasks.scenes.models[0]
         self.cameras = RawCameras(tasks.scenes, renderer, prefer_device=tasks.engine == "mjx")
+        weakref.finalize(self, self.cameras.release).atexit = False
         self._load = jax.jit(lambda flat, poses: tasks.reset_from(flat, poses, 0))
 
     def sample(self, key: np.ndarray) -> State:
