@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from libero_mjx.env import Env, make
     from libero_mjx.evaluation.combine import compare_results, merge_results
     from libero_mjx.evaluation.folder import load_results
+    from libero_mjx.evaluation.lifelong import evaluate_lifelong
     from libero_mjx.evaluation.results import Results
     from libero_mjx.evaluation.splits import benchmark_splits
     from libero_mjx.evaluation.sweep import evaluate
@@ -40,6 +41,7 @@ __all__ = [
     "compare_results",
     "compile_goal",
     "evaluate",
+    "evaluate_lifelong",
     "expert",
     "get_suite_names",
     "get_suite_task_names",
@@ -66,6 +68,7 @@ _MODULE_OF = {
     "compare_results": "evaluation.combine",
     "compile_goal": "goals.check",
     "evaluate": "evaluation.sweep",
+    "evaluate_lifelong": "evaluation.lifelong",
     "expert": "policies.expert",
     "load_results": "evaluation.folder",
     "load_state_bundle": "starts.bundle",

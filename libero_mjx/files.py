@@ -1,8 +1,10 @@
 """Where the package keeps its files, and how it reads and writes them."""
 
+import contextlib
 import json
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +26,21 @@ def cache_dir() -> Path:
     return Path(named).expanduser() if named else platformdirs.user_cache_path("libero_mjx")
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Other processes see the whole file or none of it, even if this one is killed."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write to. Other processes see the whole file or none, even after a kill."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, content: Any, indent: int | None = None) -> None:

@@ -15,7 +15,9 @@ from libero_mjx.scene import panda
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.state import State
 from libero_mjx.suite import Suite
+from libero_mjx.training.demonstrations import load_demonstrations
 
+_HDF5 = (".hdf5", ".h5")
 _FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
 _KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS)
 
@@ -27,7 +29,7 @@ class Episode:
     init_state: np.ndarray
     fixture_poses: dict[str, tuple[np.ndarray, np.ndarray]]
     actions: np.ndarray
-    states: np.ndarray | None  # after each action
+    states: np.ndarray | None  # after each action; a demonstration lacks the last
     succeeded: bool | None  # if the recording says
 
 
@@ -45,16 +47,31 @@ class Replay:
 
 
 def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Episode]:
-    """Reads .npz files, and folders of them. Without `task`, a file's or folder's name is it."""
+    """Reads episodes, files of demonstrations, and folders of either.
+
+    Without `task`, an episode's is the name of its file or of its folder.
+    """
     files = []
     for path in paths:
-        found = sorted(path.rglob("*.npz")) if path.is_dir() else [path]
+        inside = (file for file in path.rglob("*") if file.suffix in (".npz", *_HDF5))
+        found = sorted(inside) if path.is_dir() else [path]
         if not found:
-            raise MissingFileError(f"There is no .npz episode in {path}.")
+            raise MissingFileError(f"There is no .npz episode or .hdf5 file in {path}.")
         files += found
-    contents = [read_npz(file, _KEYS) for file in files]
-    specs = catalog.resolve_tasks([task or _task_named_by(file) for file in files])
-    return list(map(_episode, files, specs, contents))
+    archives = [file for file in files if file.suffix not in _HDF5]
+    contents = [read_npz(file, _KEYS) for file in archives]
+    specs = catalog.resolve_tasks([task or _task_named_by(file) for file in archives])
+    return list(map(_episode, archives, specs, contents)) + [
+        Episode(
+            file / f"demo_{index}",
+            *(demo.task, demo.states[0], demo.fixture_poses, demo.actions),
+            states=demo.states[1:] if len(demo.states) > 1 else None,
+            succeeded=True,
+        )
+        for file in files
+        if file.suffix in _HDF5
+        for index, demo in enumerate(load_demonstrations(file, task, pictures=False))
+    ]
 
 
 def _task_named_by(file: Path) -> str:
@@ -143,10 +160,12 @@ def replay(
     for index, episode in enumerate(episodes):
         arm_drift = object_drift = None
         if episode.states is not None:
-            ours = np.array([rows[index, panda.ARM] for rows in qpos[: lengths[index]]])
+            ours = np.array([rows[index, panda.ARM] for rows in qpos[: len(episode.states)]])
             arm_drift = float(abs(ours - episode.states[:, 1:][:, panda.ARM]).max())
             last = first_state(suite, dataclasses.replace(episode, init_state=episode.states[-1]))
-            offsets = object_pos[lengths[index] - 1][index] - np.asarray(last.obs["object_pos"])
+            offsets = object_pos[len(episode.states) - 1][index] - np.asarray(
+                last.obs["object_pos"]
+            )
             object_drift = float(np.linalg.norm(offsets, axis=1).max(initial=0))
         results.append(
             Replay(

@@ -1,6 +1,8 @@
 """The starts of some tasks: stored or sampled, and settled, so that a reset is a gather."""
 
+import dataclasses
 import functools
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +11,14 @@ import jax
 import numpy as np
 
 from libero_mjx.batching import for_each_env, over_envs
-from libero_mjx.errors import unknown, whole_number
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.protocols import STARTS, Protocol
+from libero_mjx.protocols import STARTS, Protocol, get_protocol
 from libero_mjx.settling import settled_starts
 from libero_mjx.simulation import Scenes
-from libero_mjx.starts.convert import Starts
+from libero_mjx.starts.bundle import save_state_bundle
+from libero_mjx.starts.convert import Starts, to_bundle
 from libero_mjx.starts.placements import start_table
 from libero_mjx.starts.sampler import Drawn, draw_start, no_room
 from libero_mjx.starts.stored import load_starts, task_folder
@@ -92,6 +96,26 @@ class StartBank:
         return draw_start(row(self._tables, task_id), key)
 
 
-def _has_bundle(spec: Any, settings: StartSettings) -> bool:
+def write_sampled_bundles(
+    specs: Sequence[TaskSpec], folders: Sequence[Path], count: int, seed: int, settle_steps: int
+) -> None:
+    settle_steps = whole_number("settle_steps", settle_steps, least=0)
+    protocol = dataclasses.replace(get_protocol("upstream"), settle_steps=settle_steps)
+    scenes, settings = Scenes(specs), StartSettings(None, "sampled", count, seed)
+    settled = StartBank(scenes, protocol, EngineSettings(), settings).settled
+    for task_id, (spec, folder) in enumerate(zip(specs, folders, strict=True)):
+        model = scenes.model_of(task_id)
+        if settled.fault[task_id].any():
+            raise InvalidValueError(f"The simulation of {spec.name} faults while it settles.")
+        starts = Starts(
+            np.arange(count),
+            np.array(settled.qpos[task_id, :, : model.nq], np.float64),
+            np.array(settled.qvel[task_id, :, : model.nv], np.float64),
+            np.array(settled.fixture_poses[task_id, :, : model.nmocap], np.float64),
+        )
+        save_state_bundle(to_bundle(spec, model, starts), folder / "state-bundle")
+
+
+def _has_bundle(spec: TaskSpec, settings: StartSettings) -> bool:
     """A task file of the user's own is sampled, unless stored starts are asked for."""
     return bool(spec.suite_name or settings.bundle_root is not None or settings.starts)

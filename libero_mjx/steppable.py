@@ -1,7 +1,11 @@
 """The methods that move a state on, which `Env` and `Suite` share."""
 
-import chex
+import dataclasses
 
+import chex
+import jax.numpy as jnp
+
+from libero_mjx.batching import select
 from libero_mjx.render.viewable import Viewable
 from libero_mjx.state import State
 from libero_mjx.tasks import Tasks
@@ -39,6 +43,12 @@ class Steppable(Viewable):
             friction: A factor on the friction of every contact.
         """
         return self._tasks.vary(state, mass, friction)
+
+
+def step_if(env: Steppable, is_due: chex.Array, state: State, action: chex.Array) -> State:
+    """`step`, or else the state as it is, at almost no cost: engines skip a faulted env."""
+    marked = dataclasses.replace(state, fault=state.fault | ~jnp.asarray(is_due))
+    return select(jnp.asarray(is_due), env.step(marked, action), state)
 
 
 def tasks_of(env: Steppable) -> Tasks:

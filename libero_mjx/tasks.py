@@ -83,6 +83,13 @@ class Tasks:
         """Brings what the caller reads up to date with a state that was edited."""
         return self._observe(unobserved(state))
 
+    def restart(self, state: State) -> State:
+        """`reset_from` of the state's own values: the solver and the controller forget."""
+        fresh = self._dynamics.start(
+            state.task_id, state.time, state.qpos, state.qvel, state.fixture_poses
+        )
+        return self._observe(dataclasses.replace(fresh, fault=state.fault))
+
     def vary(self, state: State, mass: Any, friction: Any) -> State:
         self._check_state(state, "vary takes a State")
         count = len(state.obs["object_pos"])

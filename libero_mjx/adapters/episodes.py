@@ -52,12 +52,13 @@ class Episodes:
     def init_ids(self, env: int) -> tuple[int, ...]:
         return self.programs.tasks.init_ids[self._task_ids[env]]
 
+    def check_init_id(self, init_id: int, env: int) -> None:
+        self.programs.tasks.check_init_id(init_id, self._task_ids[env])
+
     def begin(self, mask: np.ndarray, init_ids: Sequence[int]) -> None:
         """Takes one id for each env in `mask`."""
         every_id = np.zeros(len(mask), np.int32)
-        for env, init_id in zip(np.flatnonzero(mask), init_ids, strict=True):
-            self.programs.tasks.check_init_id(init_id, self._task_ids[env])
-            every_id[env] = init_id
+        every_id[mask] = init_ids
         fresh = self.programs.starts(every_id, self._task_ids)
         self._state = fresh if mask.all() else self.programs.merge(mask, fresh, self.state)
         self._terminated, self._truncated = self._terminated & ~mask, self._truncated & ~mask

@@ -10,7 +10,7 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx.adapters.episodes import Episodes
-from libero_mjx.adapters.programs import checked_actions, programs_for
+from libero_mjx.adapters.programs import checked_actions, on_host, programs_for
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import (
     InvalidValueError,
@@ -105,12 +105,16 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         options = options or {}
         for name in options.keys() - {"reset_mask", "init_id"}:
             raise unknown("option", name, ("reset_mask", "init_id"))
-        mask = np.array(options.get("reset_mask", [True] * self.num_envs))
+        mask = np.asarray(on_host(options.get("reset_mask", [True] * self.num_envs)))
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise InvalidValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
         is_one_seed = isinstance(seed, int | np.integer)
         seeds, init_ids = self._each("seed", seed), self._each("init_id", options.get("init_id"))
-        for env in np.flatnonzero(mask).tolist():
+        envs = np.flatnonzero(mask).tolist()
+        for env in envs:  # before anything changes
+            if (init_id := init_ids[env]) is not None:
+                self._episodes.check_init_id(init_id, env)
+        for env in envs:
             if (own := seeds[env]) is not None:
                 self._generators[env] = np.random.default_rng(own + env * is_one_seed)
         if is_one_seed:

@@ -63,12 +63,16 @@ def programs_for(specs: Sequence[TaskSpec], settings: Mapping[str, Any]) -> Prog
 _recent = functools.lru_cache(maxsize=2)(Programs)
 
 
+def on_host(values: Any) -> Any:
+    """NumPy cannot read a PyTorch tensor that has a gradient, or that is on a GPU."""
+    return values.detach().cpu() if hasattr(values, "detach") else values
+
+
 def checked_actions(actions: Any, *count: int) -> np.ndarray:
     """From a list, or from an array of NumPy, JAX or PyTorch."""
     shape = (*count, ACTION_SIZE)
     try:
-        on_host = actions.detach().cpu().float() if hasattr(actions, "detach") else actions
-        array = np.asarray(on_host, np.float32)
+        array = np.asarray(on_host(actions), np.float32)
     except (TypeError, ValueError):
         raise InvalidValueError(f"Actions must be numbers of shape {shape}.") from None
     if array.shape != shape:

@@ -29,10 +29,20 @@ class Job:
     batch_size: int | None
     suite_settings: Mapping[str, Any]
     scenario: Callable[[Suite], Scenario]
+    # Jobs that differ only in their policy may share this, and so compile once.
+    compiled: dict[Any, Any] = dataclasses.field(default_factory=dict)
+
+    def cached(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self.compiled:
+            self.compiled[key] = make()
+        return self.compiled[key]
 
     def with_suite_settings(self, **changes: Any) -> "Job":
         return dataclasses.replace(self, suite_settings={**self.suite_settings, **changes})
 
     def make_suite(self) -> Suite:
         protocol: Any = self.protocol
-        return make_suite(self.specs, protocol=protocol, **self.suite_settings)
+        return self.cached(
+            tuple(self.suite_settings.items()),
+            lambda: make_suite(self.specs, protocol=protocol, **self.suite_settings),
+        )

@@ -1,6 +1,7 @@
 """The compiled parts of a sweep: filling slots, asking a JAX policy, and taking steps."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx.batching import for_each_env, on_cpu, select
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.scenario import Scenario, Slot
-from libero_mjx.policies.policy import Policy
+from libero_mjx.policies.policy import Policy, checked_chunk
+from libero_mjx.steppable import step_if
 
 TRAIL_LENGTH = 40
 
@@ -112,9 +113,8 @@ class Programs:
         is_due = slots.running & ~slots.is_new
         is_finite = jnp.isfinite(actions).all(axis=1)
         moved = is_due & is_finite
-        # The engine skips an env that is marked as faulted.
-        marked = dataclasses.replace(slots.state, fault=slots.state.fault | ~moved)
-        state = select(moved, jax.vmap(self._scenario.suite.step)(marked, actions), slots.state)
+        step = functools.partial(step_if, self._scenario.suite)
+        state = jax.vmap(step)(moved, slots.state, actions)
         frame = -(-state.steps // self.trail_stride)
         slots = dataclasses.replace(
             slots,
@@ -140,16 +140,8 @@ class Programs:
                 lambda: _like(memory, policy.init(params, state, init_key)),
                 lambda: memory,
             )
-            result = policy.act(params, memory, state, act_key)
-            if not isinstance(result, tuple) or len(result) != 2:
-                raise InvalidValueError("A Policy's act must return (memory, actions).")
-            chunk = jnp.atleast_2d(jnp.asarray(result[1], jnp.float32))
-            if chunk.ndim != 2 or chunk.shape[1] != ACTION_SIZE or not chunk.size:
-                raise InvalidValueError(
-                    f"A Policy acts for one env, so its actions have shape (7,) or (H, 7), "
-                    f"not {jnp.shape(result[1])}."
-                )
-            return _like(memory, result[0]), chunk[: self._cadence.of(len(chunk))]
+            after, chunk = checked_chunk(policy.act(params, memory, state, act_key))
+            return _like(memory, after), chunk[: self._cadence.of(len(chunk))]
 
         def ask_block(block: Any) -> Any:
             return for_each_env(lambda *inputs: ask(block[0], *inputs))(*block[1])

@@ -54,7 +54,7 @@ def _play_once(job: Job, suite: Suite, trials: Sequence[Trial]) -> Iterator[Outc
     queues: dict[str, collections.deque[Trial]] = {}
     for trial in trials:
         queues.setdefault(trial.key.checkpoint, collections.deque()).append(trial)
-    scenario = job.scenario(suite)
+    scenario = job.cached(suite, lambda: job.scenario(suite))
     loop = _play_on_host if isinstance(job.policy, HostPolicy) else _play_compiled
     return loop(job, scenario, queues)
 
@@ -70,9 +70,14 @@ def _width(job: Job, scenario: Scenario, queues: Queues, lanes: int = 1) -> int:
     return max(1, min(room, math.ceil(max(map(len, queues.values())) / lanes)))
 
 
+def _programs(job: Job, scenario: Scenario, policy: Any) -> Programs:
+    key = scenario, job.sight, job.cadence, policy and (policy.act, policy.init)
+    return job.cached(key, lambda: Programs(scenario, policy, job.sight, job.cadence))
+
+
 def _play_compiled(job: Job, scenario: Scenario, queues: Queues) -> Iterator[Outcome]:
     policy: Any = job.policy or expert(scenario.suite)
-    programs = Programs(scenario, policy, job.sight, job.cadence)
+    programs = _programs(job, scenario, policy)
     params = jax.tree.map(
         lambda *x: jax.numpy.stack(x), *(job.checkpoints[name] for name in queues)
     )
@@ -89,7 +94,7 @@ def _play_compiled(job: Job, scenario: Scenario, queues: Queues) -> Iterator[Out
 
 def _play_on_host(job: Job, scenario: Scenario, queues: Queues) -> Iterator[Outcome]:
     policy: Any = job.policy
-    programs = Programs(scenario, None, job.sight, job.cadence)
+    programs = _programs(job, scenario, None)
     width = _width(job, scenario, queues, policy.lanes)
     lanes = [Lane(job, scenario, programs, queues, width) for _ in range(policy.lanes)]
     flips = IMAGE_CONVENTIONS[job.protocol.image_convention]

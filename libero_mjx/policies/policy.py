@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import InvalidValueError
 from libero_mjx.state import State
 
 
@@ -34,3 +37,16 @@ class Policy:
     cameras: Sequence[str] = ()
     image_size: int | None = None
     name: str | None = None
+
+
+def checked_chunk(result: Any) -> tuple[Any, jax.Array]:
+    """What `act` returned, with the actions in shape (H, 7)."""
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise InvalidValueError("A Policy's act must return (memory, actions).")
+    chunk = jnp.atleast_2d(jnp.asarray(result[1], jnp.float32))
+    if chunk.ndim != 2 or chunk.shape[1] != ACTION_SIZE or not chunk.size:
+        raise InvalidValueError(
+            "A Policy acts for one env, so its actions have shape (7,) or (H, 7), "
+            f"not {jnp.shape(result[1])}."
+        )
+    return result[0], chunk

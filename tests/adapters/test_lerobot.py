@@ -12,6 +12,7 @@ import libero_mjx as lm
 from libero_mjx.adapters.lerobot import make_env, vector_env_fns
 
 SMALL = {"task_ids": [8], "observation_height": 16, "observation_width": 24, "engine": "cpu"}
+SCRIPTS = Path(__file__).with_name("scripts")
 LEROBOT = os.environ.get("LIBERO_LEROBOT_PYTHON")
 needs_lerobot = pytest.mark.skipif(
     not LEROBOT, reason="LIBERO_LEROBOT_PYTHON does not name a Python with lerobot and libero_mjx"
@@ -84,6 +85,7 @@ def run_lerobot(*words):
 @pytest.mark.slow
 @needs_lerobot
 def test_lerobots_own_evaluation_runs_an_untrained_policy(hub):
+    run_lerobot(SCRIPTS / "untrained_policy.py", hub / "policy")
     size = {"observation_height": 32, "observation_width": 32}
     options = {"task_ids": [8], "episode_length": 4, **size}
     run_lerobot(
@@ -91,9 +93,7 @@ def test_lerobots_own_evaluation_runs_an_untrained_policy(hub):
         *("--env.type=envhub", f"--env.hub_path={hub}", "--env.trust_remote_code=true"),
         *("--env.task=libero_goal", f"--env.make_env_kwargs={json.dumps(options)}"),
         *("--eval.batch_size=2", "--eval.n_episodes=4"),
-        *("--policy.type=act", "--policy.device=cpu", "--policy.pretrained_backbone_weights=null"),
-        *("--policy.dim_model=32", "--policy.dim_feedforward=32", "--policy.n_encoder_layers=1"),
-        *("--policy.chunk_size=2", "--policy.n_action_steps=2"),
+        *(f"--policy.path={hub / 'policy'}", "--policy.device=cpu"),
     )
     results = json.loads((hub / "out" / "eval_info.json").read_text())
     assert (results["overall"]["n_episodes"], results["overall"]["pc_success"]) == (4, 0)
@@ -103,8 +103,7 @@ def test_lerobots_own_evaluation_runs_an_untrained_policy(hub):
 @pytest.mark.slow
 @needs_lerobot
 def test_lerobot_sees_through_the_hub_what_its_own_libero_env_shows(hub):
-    script = Path(__file__).with_name("scripts") / "lerobot_two_ways.py"
-    run_lerobot("-m", "libero_mjx", "run", script, hub)
+    run_lerobot("-m", "libero_mjx", "run", SCRIPTS / "lerobot_two_ways.py", hub)
     with np.load(hub / "libero.npz") as own, np.load(hub / "envhub.npz") as ours:
         assert own.files == ours.files
         assert own["facts"].tolist() == ours["facts"].tolist()

@@ -11,7 +11,7 @@ from libero_mjx.batching import for_each_env, over_envs
 from libero_mjx.control.osc import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.policies.expert.grasps import WIDEST
 from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home
-from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, script_for
+from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, scripts_for
 from libero_mjx.policies.policy import Policy
 from libero_mjx.scene.frames import rotate
 from libero_mjx.scene.rotations import (
@@ -25,7 +25,7 @@ from libero_mjx.scene.rotations import (
 )
 from libero_mjx.state import State
 from libero_mjx.steppable import Steppable, tasks_of
-from libero_mjx.tables import row, stack_padded
+from libero_mjx.tables import row
 
 
 class Phase(enum.IntEnum):
@@ -55,10 +55,7 @@ class Memory(NamedTuple):
 
 def expert(env: Steppable) -> Policy:
     """The scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
-    scenes = tasks_of(env).scenes
-    scripts = stack_padded(
-        [script_for(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
-    )
+    scripts = scripts_for(tasks_of(env).scenes)
     # Env by env on a CPU, where the planner then runs only for those that need it.
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
 

@@ -12,6 +12,7 @@ from libero_mjx.policies.expert.grasps import Grasp, Y, Z, handle_grasps, object
 from libero_mjx.policies.expert.shapes import Obstacles, Shapes
 from libero_mjx.scene.frames import Frame
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
+from libero_mjx.simulation import Scenes
 from libero_mjx.tables import stack_padded
 
 _ENTERED_FROM_THE_FRONT = ("microwave", "wooden_shelf", "wooden_two_layer_shelf")
@@ -49,7 +50,13 @@ class Script(NamedTuple):
     obstacles: Obstacles
 
 
-def script_for(spec: TaskSpec, model: mujoco.MjModel) -> Script:
+def scripts_for(scenes: Scenes) -> Script:
+    """A table with a row for each task."""
+    tasks = enumerate(scenes.specs)
+    return stack_padded([_script(spec, scenes.model_of(task_id)) for task_id, spec in tasks])
+
+
+def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
     shapes = Shapes(spec, model)
     wanted = list(_wanted(spec.goal))
     placings = [fact for fact in wanted if fact.relation.lower() in ("on", "in")]

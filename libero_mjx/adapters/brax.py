@@ -1,0 +1,120 @@
+"""A task as a Brax environment, for Brax's and MuJoCo Playground's trainers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from libero_mjx.batching import select
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.errors import InvalidValueError, require_extra
+from libero_mjx.state import State
+from libero_mjx.steppable import Steppable
+from libero_mjx.training.auto_reset import AutoReset
+from libero_mjx.training.rewards import reward_function
+from libero_mjx.training.rollouts import flat_observation
+
+_base = require_extra("brax.envs.base", "brax")
+_training = require_extra("brax.envs.wrappers.training", "brax")
+
+__all__ = ["BraxEnv", "wrap_for_training"]
+
+
+class BraxEnv(_base.Env):  # type: ignore[name-defined]
+    """Train it with `wrap_env_fn=wrap_for_training`. `pipeline_state` is our `State`.
+
+    Args:
+        pool: A batch of starts, from `sample_pool`. The default is the env's own starts.
+        reward: `"sparse"`, `"atoms"` or `"dense"`.
+        end_on_success: With a reward at every step, ending early would be a penalty.
+        observe: From a state to the observation.
+        randomise: As in `AutoReset`.
+    """
+
+    def __init__(
+        self,
+        env: Steppable,
+        *,
+        pool: State | None = None,
+        reward: str = "sparse",
+        end_on_success: bool | None = None,
+        observe: Callable[[State], Any] = flat_observation,
+        randomise: Callable[[State, jax.Array], State] | None = None,
+    ) -> None:
+        self._env, self._pool, self._observe = env, pool, observe
+        self._starts = AutoReset(env, randomise=randomise)
+        self._reward = reward_function(env, reward)
+        self._ends = reward == "sparse" if end_on_success is None else end_on_success
+
+    def reset(self, rng: jax.Array) -> Any:
+        state, zero = self._starts.reset(rng, self._pool).state, jnp.float32(0)
+        return _base.State(state, self._observe(state), zero, zero, {"success": zero}, {})
+
+    def step(self, state: Any, action: jax.Array) -> Any:
+        before = state.pipeline_state
+        after = self._env.step(before, action)
+        return state.replace(
+            pipeline_state=after,
+            obs=self._observe(after),
+            reward=self._reward(after),
+            done=jnp.maximum(state.done, after.fault | (after.success & self._ends)),
+            metrics=state.metrics | {"success": after.success.astype(jnp.float32)},
+        )
+
+    @property
+    def observation_size(self) -> Any:
+        obs = jax.eval_shape(self.reset, jax.random.key(0)).obs
+        return (
+            {name: x.shape for name, x in obs.items()} if isinstance(obs, dict) else obs.shape[-1]
+        )
+
+    @property
+    def action_size(self) -> int:
+        return ACTION_SIZE
+
+    @property
+    def backend(self) -> str:
+        return self._env.engine
+
+
+def wrap_for_training(
+    env: Any, episode_length: int = 600, action_repeat: int = 1, randomization_fn: Any = None
+) -> Any:
+    """Brax's own wrappers, but with a new start for each episode where theirs repeat the first.
+
+    It also gives JAX back `device_put_replicated`, which Brax 0.14's trainers call.
+    """
+    if randomization_fn is not None:
+        raise InvalidValueError(
+            "Vary the physics with BraxEnv(randomise=...), not randomization_fn."
+        )
+    if not hasattr(jax, "device_put_replicated"):
+        jax.device_put_replicated = _replicated  # type: ignore[attr-defined]
+    batched = _training.VmapWrapper(env)
+    return _NewStarts(_training.EpisodeWrapper(batched, episode_length, action_repeat))
+
+
+class _NewStarts(_base.Wrapper):  # type: ignore[name-defined]
+    def reset(self, rng: jax.Array) -> Any:
+        state = self.env.reset(rng)
+        return state.replace(info=state.info | {"rng": rng})
+
+    def step(self, state: Any, action: jax.Array) -> Any:
+        steps = jnp.where(state.done, 0, state.info["steps"])
+        cleared = state.replace(done=jnp.zeros_like(state.done), info=state.info | {"steps": steps})
+        state = self.env.step(cleared, action)
+        rng = jax.vmap(jax.random.fold_in, (0, None))(state.info["rng"], 1)
+        fresh = self.env.reset(rng)
+        pipeline_state, obs, rng = select(
+            state.done > 0,
+            (fresh.pipeline_state, fresh.obs, rng),
+            (state.pipeline_state, state.obs, state.info["rng"]),
+        )
+        return state.replace(pipeline_state=pipeline_state, obs=obs, info=state.info | {"rng": rng})
+
+
+def _replicated(tree: Any, devices: Any) -> Any:
+    sharding = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "copy"), jax.P("copy"))
+    return jax.tree.map(lambda x: jax.device_put(jnp.stack([x] * len(devices)), sharding), tree)

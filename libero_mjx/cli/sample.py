@@ -1,0 +1,36 @@
+"""Write sampled, settled starts as a state bundle."""
+
+import argparse
+from pathlib import Path
+
+from libero_mjx import catalog
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_task_arguments(parser)
+    parser.add_argument("--bundle-root", type=Path, required=True, help="the folder to write under")
+    parser.add_argument("--num-starts", type=common.count, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--settle-steps", type=int, default=20)
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.start_bank import write_sampled_bundles
+    from libero_mjx.starts.stored import task_folder
+
+    specs = catalog.resolve_any(common.tasks(args))
+    folders = [task_folder(spec, args.bundle_root) for spec in specs]
+    for folder in folders:
+        if (folder.is_dir() and any(folder.iterdir())) or folders.count(folder) > 1:
+            raise InvalidValueError(
+                f"{folder} already exists. Remove it, or choose another --bundle-root."
+            )
+    write_sampled_bundles(specs, folders, args.num_starts, args.seed, args.settle_steps)
+    bundles = [str(folder / "state-bundle") for folder in folders]
+    if args.json:
+        common.print_json({"bundles": bundles, "starts": args.num_starts})
+    else:
+        print(*(f"Wrote {args.num_starts} starts to {bundle}" for bundle in bundles), sep="\n")
+    return 0

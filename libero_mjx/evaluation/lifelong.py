@@ -1,0 +1,105 @@
+"""LIBERO's lifelong-learning protocol, and its three metrics."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from libero_mjx import catalog
+from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx.evaluation.options import Setup
+from libero_mjx.evaluation.records import Key, Trial
+from libero_mjx.evaluation.sweep import distinct_tasks, sweep
+
+
+@dataclasses.dataclass(frozen=True)
+class LifelongResults:
+    """
+    Attributes:
+        task_names: In the order that they were learnt.
+        curves: For each task, the success rate at each evaluation while it was being learnt.
+        matrix: `[i, j]` is the rate on task j after learning task i; NaN for j > i.
+    """
+
+    task_names: tuple[str, ...]
+    curves: tuple[tuple[float, ...], ...]
+    matrix: np.ndarray
+
+    @property
+    def forward_transfer(self) -> float:
+        """How soon each task is learnt. Higher is better."""
+        return float(np.mean(list(map(_mean_up_to_best, self.curves))))
+
+    @property
+    def negative_backward_transfer(self) -> float:
+        """How much of each task is forgotten. Lower is better. The last task counts as 0."""
+        count, rates = len(self.matrix), self.matrix
+        return float(
+            sum(np.mean(rates[k, k] - rates[k + 1 :, k]) for k in range(count - 1)) / count
+        )
+
+    @property
+    def auc(self) -> float:
+        """The mean rate on each task, from when it is learnt to the end. Higher is better."""
+        areas = [
+            np.mean([_mean_up_to_best(curve), *self.matrix[k + 1 :, k]])
+            for k, curve in enumerate(self.curves)
+        ]
+        return float(np.mean(areas))
+
+
+def _mean_up_to_best(curve: Sequence[float]) -> float:
+    """The best checkpoint is the one that is kept, so later evaluations count as equal to it."""
+    best = int(np.argmax(curve))
+    return float(np.mean([*curve[:best], *[curve[best]] * (len(curve) - best)]))
+
+
+def evaluate_lifelong(
+    tasks: str | Iterable[catalog.Task],
+    learn: Callable[[int, Any], Iterable[Any]],
+    *,
+    task_order_index: int = 0,
+    **options: Any,
+) -> LifelongResults:
+    """Takes a learner through the tasks one after another.
+
+    Args:
+        tasks: A suite's name, or a list of tasks in the order to learn them.
+        learn: `learn(task_id, kept)` trains on one task, and yields a policy for each evaluation:
+            LIBERO has one before training and ten during it. `task_id` is the task's position in
+            the order. `kept` is the earliest best policy of the task before, or None; as upstream,
+            that one is evaluated on the earlier tasks. So a yielded policy must not change later.
+        task_order_index: One of a suite's 21 official orders.
+        **options: Those of `evaluate`, but for `output`, `shard` and `checkpoints`.
+    """
+    if isinstance(tasks, str):
+        tasks = catalog.get_suite_task_names(tasks, task_order_index)
+    elif task_order_index:
+        raise InvalidValueError("task_order_index is for a suite's name. A list is its own order.")
+    if refused := options.keys() & {"output", "shard", "checkpoints"}:
+        raise InvalidValueError(f"evaluate_lifelong does not take {min(refused)}.")
+    specs, compiled = distinct_tasks(tasks), dict[Any, Any]()
+
+    def rate(policy: Any, task_id: int) -> float:
+        setup = Setup(policy, options)
+        job = dataclasses.replace(setup.job(specs, setup.seeds), compiled=compiled)
+        trials = [Trial(Key(specs[task_id].name, seed), task_id) for seed in setup.seeds]
+        results = sweep(setup.options, job, setup.settings(job), trials)
+        if unscored := [record for record in results.records if record.success is None]:
+            cause = unscored[0].error or "The simulation faulted."
+            raise UnavailableError(f"An episode of {unscored[0].task} cannot be scored. {cause}")
+        return results.success_rate or 0.0
+
+    matrix, curves, kept = np.full((len(specs),) * 2, np.nan), [], None
+    for task_id in range(len(specs)):
+        curve: list[float] = []
+        for policy in learn(task_id, kept):
+            curve.append(rate(policy, task_id))
+            if curve[-1] > max(curve[:-1], default=-1):
+                kept = policy
+        if not curve:
+            raise InvalidValueError(f"learn yielded no policy for {specs[task_id].name}.")
+        matrix[task_id, : task_id + 1] = [*(rate(kept, old) for old in range(task_id)), max(curve)]
+        curves.append(tuple(curve))
+    return LifelongResults(tuple(spec.name for spec in specs), tuple(curves), matrix)

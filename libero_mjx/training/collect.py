@@ -1,0 +1,143 @@
+"""Records the expert's successes, from sampled starts."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
+from libero_mjx.interrupts import uninterrupted
+from libero_mjx.policies.expert import expert
+from libero_mjx.policies.host import state_vector
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.state import State
+from libero_mjx.steppable import Steppable, step_if, tasks_of
+from libero_mjx.training.demonstrations import Demonstration
+
+_BATCH, _STEPS_AT_ONCE, _NO_LIMIT = 32, 20, 600
+_ATTEMPTS_PER_SUCCESS = 10
+# Noise is held for a few steps, since the arm would average out any that is faster.
+_NOISE_STEPS = 4
+_NOISE_SCALE = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0], np.float32)
+
+
+def collect_demonstrations(
+    env: Steppable,
+    count: int,
+    *,
+    seed: int = 0,
+    noise: float = 0.0,
+    cameras: bool | Sequence[str] = False,
+    image_size: int = 128,
+    on_success: Callable[[], None] = lambda: None,
+) -> list[Demonstration]:
+    """`count` successes of each of the env's tasks. No official start is used.
+
+    Args:
+        noise: The deviation of what is added to each move, so that the expert shows how to recover.
+        cameras: Whose pictures are kept. True means `agentview` and `eye_in_hand`.
+        on_success: Called after each, for a progress bar.
+    """
+    whole_number("count", count)
+    whole_number("seed", seed, least=0)
+    if not 0 <= noise <= 1:
+        raise InvalidValueError(f"noise must be from 0 to 1, not {noise}.")
+    names = ("agentview", "eye_in_hand") if cameras is True else cameras or ()
+    recorder = _Recorder(env, noise)
+    demonstrations = []
+    for task_id, spec in enumerate(tasks_of(env).scenes.specs):
+        successes = recorder.successes(jax.random.key(seed), task_id, count)
+        for states, actions, labels in itertools.islice(successes, count):
+            pictures = {f"{name}_rgb": film(env, states, name, image_size) for name in names}
+            demonstrations.append(
+                demonstration(env, spec, states, actions, pictures, labels if noise else None)
+            )
+            on_success()
+    return demonstrations
+
+
+def film(env: Steppable, states: State, camera: str, size: int) -> np.ndarray:
+    """One picture at a time, so that episodes of any length share one compiled program."""
+    rows = (jax.tree.map(lambda x, t=t: x[t], states) for t in range(len(states.qpos)))
+    return np.stack([env.render(state, camera, size) for state in rows])
+
+
+def demonstration(
+    env: Steppable,
+    spec: TaskSpec,
+    states: State,
+    actions: np.ndarray,
+    pictures: dict[str, np.ndarray],
+    labels: np.ndarray | None = None,
+) -> Demonstration:
+    """From the states before each action, as NumPy arrays."""
+    seen, vector = states.obs, state_vector(states.obs)
+    obs = {
+        "ee_pos": vector[:, :3],
+        "ee_ori": vector[:, 3:6],
+        "ee_states": vector[:, :6],
+        "gripper_states": seen["gripper_joint_pos"],
+        "joint_states": seen["arm_joint_pos"],
+        "robot_states": np.hstack([seen["gripper_joint_pos"], seen["eef_pos"], seen["eef_quat"]]),
+    }
+    model = tasks_of(env).scenes.model_of(int(states.task_id[0]))
+    flat = np.column_stack([states.time, states.qpos[:, : model.nq], states.qvel[:, : model.nv]])
+    fixtures = zip(layout_of(spec).fixture_names, np.asarray(states.fixture_poses[0]), strict=False)
+    poses = {name: (pose[:3], pose[3:]) for name, pose in fixtures}
+    return Demonstration(spec, actions, flat, poses, obs | pictures, labels)
+
+
+class _Recorder:
+    def __init__(self, env: Steppable, noise: float) -> None:
+        self._env, self._noise, self._tasks, self._policy = env, noise, tasks_of(env), expert(env)
+        self._begin = jax.jit(jax.vmap(self._first, (0, None)))
+        self._continue = jax.jit(jax.vmap(self._some_steps))
+
+    def successes(self, key: jax.Array, task_id: int, wanted: int) -> Any:
+        """Each as its states, actions and labels. Attempt i is the same whatever else is asked."""
+        limit, found = self._tasks.max_steps[task_id] or _NO_LIMIT, 0
+        self._tasks.sample_start(key, task_id)  # raises if the task has no room for an object
+        for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, _BATCH):
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(_BATCH))
+            carry, parts = self._begin(keys, task_id), []
+            while len(parts) * _STEPS_AT_ONCE < limit:
+                with uninterrupted():
+                    carry, part = jax.block_until_ready(self._continue(carry))
+                parts.append(jax.device_get(part))
+                # The attempts that are still needed have all ended.
+                is_over, is_won = np.asarray(carry[0].success | carry[0].fault), carry[0].success
+                if is_over[np.cumsum(is_won) - is_won < wanted - found].all():
+                    break
+            log = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
+            steps = np.asarray(carry[0].steps)
+            for env in np.flatnonzero(
+                np.asarray(carry[0].success) & (steps > 0) & (steps <= limit)
+            ):
+                found += 1
+                yield jax.tree.map(lambda x, env=env, steps=steps: x[env, : steps[env]], log)
+        raise UnavailableError(
+            f"The expert solved {self._tasks.scenes.specs[task_id].name} in only {found} of "
+            f"{first + _BATCH} attempts, and {wanted} demonstrations were asked for."
+        )
+
+    def _first(self, key: jax.Array, task_id: Any) -> Any:
+        start_key, key = jax.random.split(key)
+        settled = self._env.settle(self._tasks.sample_start(start_key, task_id))
+        # As a replay will begin, which has only the flat state to go by.
+        state = self._tasks.restart(settled)
+        return state, self._policy.init(None, state, key), key
+
+    def _some_steps(self, carry: Any) -> Any:
+        def step(carry: Any, _: None) -> Any:
+            state, memory, key = carry
+            memory, label = self._policy.act(None, memory, state, key)
+            noise = jax.random.normal(jax.random.fold_in(key, state.steps // _NOISE_STEPS), (7,))
+            action = jnp.clip(label + self._noise * _NOISE_SCALE * noise, -1, 1)
+            after = step_if(self._env, ~state.success, state, action)
+            return (after, memory, key), (state, action, label)
+
+        return jax.lax.scan(step, carry, length=_STEPS_AT_ONCE)

@@ -1,0 +1,91 @@
+"""Scans over `step`. Like it, these are pure functions of one env."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from libero_mjx.errors import whole_number
+from libero_mjx.policies.policy import Policy, checked_chunk
+from libero_mjx.state import State
+from libero_mjx.steppable import Steppable, step_if, tasks_of
+
+
+class Rollout(NamedTuple):
+    state: State  # after the last step
+    actions: jax.Array  # (steps, 7)
+    success: jax.Array  # (steps,), after each
+    recorded: Any  # what `record` gave after each
+
+
+def flat_observation(state: State) -> jax.Array:
+    """The true state as one vector, with the objects' and fixtures' offsets from the hand."""
+    obs, hand = state.obs, state.obs["eef_pos"][..., None, :]
+    offsets = (obs["object_pos"] - hand, state.fixture_poses[..., :3] - hand)
+    parts = [state.qpos, obs["arm_joint_vel"], obs["gripper_joint_vel"], obs["eef_pos"]]
+    parts += [obs["eef_quat"], *offsets, state.fixture_poses[..., 3:]]
+    batch = state.qpos.shape[:-1]
+    return jnp.concatenate(
+        [part.reshape(*batch, math.prod(part.shape[len(batch) :])) for part in parts], axis=-1
+    )
+
+
+def step_chunk(env: Steppable, state: State, actions: chex.Array, *, latch: bool = True) -> State:
+    """Runs actions of shape (H, 7). With `latch`, the env stops at its first success."""
+
+    def step(state: State, action: jax.Array) -> tuple[State, None]:
+        return step_if(env, ~(state.success & latch), state, action), None
+
+    return jax.lax.scan(step, state, jnp.asarray(actions))[0]
+
+
+def rollout(
+    env: Steppable,
+    policy: Policy,
+    state: State,
+    key: chex.PRNGKey,
+    steps: int,
+    *,
+    latch: bool = True,
+    record: Callable[[State], Any] = lambda state: None,
+) -> Rollout:
+    """Runs a policy from `state` in one scan, with a query after each whole chunk.
+
+    With `latch`, the env stops at its first success, so that `state.success` says whether it had
+    one and `state.steps` says when. Without it, the env goes on and success can turn false again.
+    """
+    whole_number("steps", steps)
+    size = policy.image_size or tasks_of(env).protocol.image_size
+
+    def seen(state: State) -> State:
+        pictures = {f"{name}_rgb": env.render(state, name, size) for name in policy.cameras}
+        return dataclasses.replace(state, obs=state.obs | pictures)
+
+    def ask(memory: Any, state: State, key: jax.Array) -> tuple[Any, jax.Array]:
+        return checked_chunk(policy.act(policy.params, memory, seen(state), key))
+
+    init_key, key = jax.random.split(key)
+    memory = policy.init(policy.params, seen(state), init_key)
+    length = len(jax.eval_shape(ask, memory, state, key)[1])
+    queries = math.ceil(steps / length)
+
+    def step(state: State, item: tuple[jax.Array, jax.Array]) -> tuple[State, Any]:
+        action, is_wanted = item
+        state = step_if(env, is_wanted & ~(state.success & latch), state, action)
+        return state, (action, state.success, record(state))
+
+    def query(carry: tuple[Any, State], item: tuple[jax.Array, jax.Array]) -> Any:
+        memory, chunk = ask(*carry, item[0])
+        state, outputs = jax.lax.scan(step, carry[1], (chunk, item[1]))
+        return (memory, state), outputs
+
+    is_wanted = jnp.arange(queries * length).reshape(queries, length) < steps
+    (_, state), outputs = jax.lax.scan(
+        query, (memory, state), (jax.random.split(key, queries), is_wanted)
+    )
+    flat = jax.tree.map(lambda x: x.reshape(queries * length, *x.shape[2:])[:steps], outputs)
+    return Rollout(state, *flat)
