@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from libero_mjx.policies.openpi import OpenPiPolicy
     from libero_mjx.policies.policy import Policy
     from libero_mjx.render.camera import Camera
+    from libero_mjx.scene.objects import register_objects
     from libero_mjx.starts.bundle import load_state_bundle
     from libero_mjx.state import State
     from libero_mjx.suite import Suite, make_suite
@@ -52,6 +53,7 @@ __all__ = [
     "make",
     "make_suite",
     "merge_results",
+    "register_objects",
 ]
 
 # Loaded on first use, so that listing tasks imports neither JAX nor MuJoCo.
@@ -75,6 +77,7 @@ _MODULE_OF = {
     "make": "env",
     "make_suite": "suite",
     "merge_results": "evaluation.combine",
+    "register_objects": "scene.objects",
 }
 
 

@@ -93,6 +93,11 @@ def _cache_file(
         settings.sleep,
     )
     digest = hashlib.sha256(repr(recipe).encode())
+    if not layout_of(scenes.specs[task_id]).is_stock:
+        # Users' files can change, even after the scene is built from them.
+        compiled = np.zeros(mujoco.mj_sizeModel(scenes.model_of(task_id)), np.uint8)
+        mujoco.mj_saveModel(scenes.model_of(task_id), None, compiled)
+        digest.update(compiled.tobytes())
     for values in dataclasses.astuple(starts):
         digest.update(values.tobytes())
     return cache_dir() / "settled" / f"{digest.hexdigest()}.npz"

@@ -53,6 +53,10 @@ class Goals:
         self._without_boxes = self._table.atoms._replace(
             subject_boxes=unneeded, target_boxes=unneeded
         )
+        boxes = self._table.atoms.subject_boxes, self._table.atoms.target_boxes
+        if not any(side.solids and side.solids.is_curved.any() for side in boxes):
+            boxes = boxes[0]._replace(solids=None), boxes[1]._replace(solids=None)
+        self._boxes = boxes
         self._placed = for_each_env(self._placed_in_env)
         self._touch = where_needed(self._touching)
 
@@ -85,8 +89,7 @@ class Goals:
         return _holds_apart_from_touch(atoms, qpos, fixture_poses)
 
     def _touching(self, task_id: jax.Array, atom: jax.Array, *where: jax.Array) -> jax.Array:
-        atoms = self._table.atoms
-        return touching(*row((atoms.subject_boxes, atoms.target_boxes), (task_id, atom)), *where)
+        return touching(*row(self._boxes, (task_id, atom)), *where)
 
 
 def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:

@@ -2,6 +2,7 @@
 
 This is the test that MuJoCo makes before it adds a contact. Making it here gives both engines the
 same answer, at a reset too, and for sleeping objects, which have no contacts in the engine.
+Other shapes are tested exactly where their bounding boxes overlap.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx.batching import materialise
+from libero_mjx.goals.convex import Solids, farthest, reaches_origin, solids_of
 from libero_mjx.scene.frames import Frame, Frames, dot, locate, rotate
 from libero_mjx.tables import stack_padded
 
@@ -24,10 +26,11 @@ class Boxes(NamedTuple):
     half_sizes: Any
     margins: Any
     present: Any
+    solids: Solids | None = None  # what is in the boxes; None if each is its box
 
 
 def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Boxes:
-    """The collision geoms under a body. Shapes other than boxes count as their bounding box."""
+    """The collision geoms under a body."""
     geoms = np.flatnonzero(
         (model.body_rootid[model.geom_bodyid] == root_body)
         & (model.geom_group == 0)
@@ -36,13 +39,14 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
     boxes = [
         Boxes(
             frames.on_body(model.geom_bodyid[geom], model.geom_pos[geom], model.geom_quat[geom]),
-            model.geom_aabb[geom, 3:],
+            abs(model.geom_aabb[geom, :3]) + model.geom_aabb[geom, 3:],
             model.geom_margin[geom],
             True,
         )
         for geom in geoms
     ]
-    return stack_padded(boxes or [Boxes(frames.on_body(0), np.zeros(3), 0.0, False)])
+    stacked = stack_padded(boxes or [Boxes(frames.on_body(0), np.zeros(3), 0.0, False)])
+    return stacked._replace(solids=solids_of(model, geoms))
 
 
 def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
@@ -72,4 +76,27 @@ def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> j
         - size_b[None, two] * abs(cos[:, one])
     )
     overlap = (jnp.maximum(jnp.maximum(gap_on_a, gap_on_b), gap_on_edges) <= slack).all((0, 1))
-    return (overlap & a.present[:, None] & b.present[None]).any()
+    overlap = overlap & a.present[:, None] & b.present[None]
+    if a.solids is None or b.solids is None:
+        return overlap.any()
+    solids_a, solids_b = jax.tree.map(jnp.asarray, (a.solids, b.solids))
+
+    def solids_touch(i: jax.Array, j: jax.Array) -> jax.Array:
+        def support(direction: jax.Array) -> jax.Array:  # of b less a, along a's axes
+            turn = cos[:, :, i, j]
+            of_b = dot(turn, farthest(solids_b, j, dot(turn.T, direction)))
+            return along_a[:, i, j] + of_b - farthest(solids_a, i, -direction)
+
+        reach = jnp.asarray(slack)[i, j] + solids_a.ball[i] + solids_b.ball[j]
+        return reaches_origin(support, reach.astype(cos.dtype))
+
+    def next_pair(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        i, j = jnp.unravel_index(carry[0].argmax(), overlap.shape)
+        return carry[0].at[i, j].set(False), solids_touch(i, j)
+
+    is_curved = solids_a.is_curved[:, None] | solids_b.is_curved[None]
+    return jax.lax.while_loop(
+        lambda carry: carry[0].any() & ~carry[1],
+        next_pair,
+        (overlap & is_curved, (overlap & ~is_curved).any()),
+    )[1]

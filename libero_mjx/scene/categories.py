@@ -1,12 +1,9 @@
-"""The stock objects: their files, how they start, and when their joints count as open or turned on."""
+"""The stock objects: their files, how they start, and when they count as open or turned on."""
 
 import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
-
-from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.errors import suggest
 
 Interval = tuple[float, float]  # open at both ends
 _HALF = math.sqrt(0.5)
@@ -51,7 +48,7 @@ _HOPE, _SCANNED, _TURBOSQUID = "stable_hope_objects", "stable_scanned_objects", 
 _DRAWER = {"open": (_below(-0.14), (-0.16, -0.14)), "close": (_above(0.0), (0.0, 0.005))}
 _SHUT = _below(0.0), (-0.005, 0.0)
 
-# The turns are those that upstream ends up with: it builds xyzw quaternions and stores them as wxyz.
+# The turns are those that upstream ends up with: it builds xyzw and stores it as wxyz.
 CATEGORIES = {
     **_rigid(_HOPE, "alphabet_soup tomato_sauce", 0.0, upright=(0.0, 0.0, _HALF, _HALF)),
     **_rigid(_HOPE, "bbq_sauce cookies", math.pi / 2),
@@ -90,12 +87,3 @@ CATEGORIES = {
     **_articulated("white_cabinet", **_DRAWER),
     **_articulated("wooden_cabinet", **_DRAWER),
 }
-
-
-def category_of(spec: TaskSpec, entity: str) -> Category:
-    name = spec.entity_categories[entity]
-    if name not in CATEGORIES:
-        raise spec.category_locations[entity].error(
-            f"Unknown object category {name!r}. {suggest(name, CATEGORIES)}"
-        )
-    return CATEGORIES[name]

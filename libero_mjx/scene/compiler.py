@@ -5,13 +5,12 @@ import posixpath
 import mujoco
 import numpy as np
 
-from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import contacts, panda
 from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena
 from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box, workspace_regions
-from libero_mjx.scene.parts import Part, load_parts
+from libero_mjx.scene.parts import Part, load_parts, local_files
 
 TIMESTEP = 0.002
 _BYTES_PER_CONTACT = 8192
@@ -43,7 +42,7 @@ def stock_files(visuals: bool) -> set[str]:
 def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
     layout = layout_of(spec)
     parts = _load(layout, visuals)
-    fetch(file for part in parts for file in part.asset_files().values())  # one progress bar
+    local_files(file for part in parts for file in part.asset_files().values())  # one progress bar
     scene, robot, gripper, *others = (part.to_spec() for part in parts)
     pedestal = others.pop(0) if layout.arena.robot_on_pedestal else None
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.spec import RegionSpec, TaskSpec
 from libero_mjx.scene.arenas import Arena, arena_of
-from libero_mjx.scene.categories import Category, category_of
+from libero_mjx.scene.categories import Category
+from libero_mjx.scene.objects import category_of
+from libero_mjx.scene.parts import is_users, local_files
 
 _RESERVED_NAMES = ("arena", "robot", "robot0", "gripper0", "mount0")
 _REGION_HALF_HEIGHT = 0.007
@@ -27,6 +28,10 @@ class Layout:
     @property
     def fixture_names(self) -> tuple[str, ...]:
         return tuple(name for name, _ in self.fixtures)
+
+    @property
+    def is_stock(self) -> bool:
+        return not any(is_users(category.file) for _, category in self.objects + self.fixtures)
 
 
 def layout_of(spec: TaskSpec) -> Layout:
@@ -95,9 +100,14 @@ class Extent(NamedTuple):
     top: float
 
 
-@functools.cache
 def extent_of(category: Category) -> Extent:
-    (path,) = fetch([category.file])
+    # A user's file can change.
+    return (_read_extent.__wrapped__ if is_users(category.file) else _read_extent)(category.file)
+
+
+@functools.cache
+def _read_extent(file: str) -> Extent:
+    (path,) = local_files([file])
     root = ET.parse(path)
 
     def coordinate(name: str, axis: int) -> float:

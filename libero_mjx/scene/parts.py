@@ -1,11 +1,15 @@
-"""Reads one of upstream's MJCF files the way robosuite does, into an `MjSpec`."""
+"""Reads an MJCF file, upstream's or a user's, the way robosuite does, into an `MjSpec`."""
 
+import copy
 import posixpath
 import xml.etree.ElementTree as ET
+from collections.abc import Iterable
+from pathlib import Path
 
 import mujoco
 
 from libero_mjx.assets.store import fetch
+from libero_mjx.errors import InvalidValueError, MissingFileError
 
 
 class Part:
@@ -13,8 +17,13 @@ class Part:
 
     def __init__(self, file: str, path_to_xml: str, visuals: bool) -> None:
         self.file = file
-        self.root = ET.parse(path_to_xml).getroot()
+        try:
+            self.root = ET.parse(path_to_xml).getroot()
+        except (ET.ParseError, ValueError, LookupError) as error:  # the last two: its encoding
+            raise InvalidValueError(f"{file} is not valid XML: {error}.") from None
         self._inline_defaults()
+        if visuals and is_users(file):
+            self._draw_if_invisible()
         for parent in list(self.root.iter()):
             for child in list(parent):
                 if not _is_kept(child, visuals):
@@ -25,11 +34,12 @@ class Part:
 
     def find(self, path: str) -> ET.Element:
         element = self.root.find(path)
-        assert element is not None, f"{self.file} has no {path}"
+        if element is None:
+            raise InvalidValueError(f"{self.file} has no <{path}>.")
         return element
 
     def asset_files(self) -> dict[ET.Element, str]:
-        """The manifest path of each mesh and texture in use."""
+        """The path, as `local_files` takes it, of each mesh and texture in use."""
         folder = posixpath.dirname(self.file)
         return {
             asset: posixpath.normpath(posixpath.join(folder, asset.attrib["file"]))
@@ -43,11 +53,11 @@ class Part:
         # robosuite's settings hold for every part, whatever the part's own file says.
         ET.SubElement(model, "compiler", angle="radian", inertiagrouprange="0 0")
         assets = ET.SubElement(model, "asset")
-        local = dict(zip(files, fetch(files.values()), strict=True))
+        local = dict(zip(files, local_files(files.values()), strict=True))
         for asset in self._used_assets():
-            copy = ET.SubElement(assets, asset.tag, asset.attrib)
+            element = ET.SubElement(assets, asset.tag, asset.attrib)
             if asset in local:
-                copy.set("file", str(local[asset].resolve()))
+                element.set("file", str(local[asset].resolve()))
         model.extend(self.root.findall("worldbody") + self.root.findall("actuator"))
         return mujoco.MjSpec.from_string(ET.tostring(model, encoding="unicode"))
 
@@ -57,9 +67,22 @@ class Part:
         }
         for element in self.find("worldbody").iter():
             element.attrib.pop("childclass", None)
-            if "class" in element.attrib:
-                for template in classes[element.attrib.pop("class")].findall(element.tag):
+            if (name := element.attrib.pop("class", None)) is not None:
+                if name not in classes:
+                    raise InvalidValueError(f"{self.file} has no <default class={name!r}>.")
+                for template in classes[name].findall(element.tag):
                     element.attrib = template.attrib | element.attrib
+
+    def _draw_if_invisible(self) -> None:
+        """Cameras see group 1 only, so a file without it shows its collision geoms."""
+        if self.root.find(".//geom[@group='1']") is not None:
+            return
+        for body in self.root.iter("body"):
+            for geom in body.findall("geom"):
+                twin = copy.copy(geom)
+                twin.attrib = {key: value for key, value in geom.items() if key != "name"}
+                twin.attrib |= {"group": "1", "contype": "0", "conaffinity": "0"}
+                body.append(twin)
 
     def _used_assets(self) -> list[ET.Element]:
         # Some files define a name twice, and robosuite keeps the first.
@@ -75,7 +98,22 @@ class Part:
 
 
 def load_parts(files: list[str], visuals: bool) -> list[Part]:
-    return [Part(file, str(path), visuals) for file, path in zip(files, fetch(files), strict=True)]
+    paths = local_files(files)
+    return [Part(file, str(path), visuals) for file, path in zip(files, paths, strict=True)]
+
+
+def is_users(file: str) -> bool:
+    """A user's file goes by its absolute path, and upstream's by its path in the manifest."""
+    return Path(file).is_absolute()
+
+
+def local_files(files: Iterable[str]) -> list[Path]:
+    files = list(files)
+    for file in filter(is_users, files):
+        if not Path(file).is_file():
+            raise MissingFileError(f"An object needs the file {file}, which does not exist.")
+    stock = iter(fetch(file for file in files if not is_users(file)))
+    return [Path(file) if is_users(file) else next(stock) for file in files]
 
 
 def _is_kept(element: ET.Element, visuals: bool) -> bool:
