@@ -48,9 +48,3 @@ def joined(parts: Mapping[str, np.ndarray]) -> np.ndarray:
 def grip_matrix(eef_quat: np.ndarray) -> np.ndarray:
     """The controller's `ee_ori_mat`."""
     return (Rotation.from_quat(np.array(eef_quat, np.float64)) * _GRIP_IN_HAND).as_matrix()
-
-
-def axis_angle(quat: np.ndarray) -> np.ndarray:
-    """Of xyzw. The sign of w counts, so the angle runs to 2 pi, as policies were trained on."""
-    sine = np.linalg.norm(quat[..., :3], axis=-1, keepdims=True)
-    return quat[..., :3] * 2 * np.arctan2(sine, quat[..., 3:]) / np.maximum(sine, 1e-12)

@@ -12,9 +12,10 @@ import numpy as np
 from libero_mjx import __version__, catalog
 from libero_mjx.adapters import json_arrays
 from libero_mjx.adapters.programs import Programs, checked_actions, programs_for
-from libero_mjx.adapters.robosuite_obs import axis_angle, joined, state_observation
+from libero_mjx.adapters.robosuite_obs import joined, state_observation
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
+from libero_mjx.policies.host import axis_angle
 from libero_mjx.render.camera import height_and_width
 from libero_mjx.state import State
 

@@ -60,7 +60,7 @@ class Gr00tPolicy(HostPolicy):
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[Ask]:
-        connections = [_Connection(address, self._timeout) for address in self._addresses]
+        connections = [_Connection(address) for address in self._addresses]
 
         def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
             envs = np.arange(len(observations["steps"]))
@@ -83,7 +83,7 @@ class Gr00tPolicy(HostPolicy):
 
             return answers
 
-        with ServerPool(connections, self._retries) as pool:
+        with ServerPool(connections, self._timeout, self._retries) as pool:
             yield ask
 
     def _request(self, observations: Observations, envs: np.ndarray) -> bytes:
@@ -107,6 +107,8 @@ def _actions(count: int, wanted: int, reply: Any) -> np.ndarray:
         raise BadReplyError(f"the server reports: {reply['error']}")
     if not (isinstance(reply, list) and reply and isinstance(reply[0], dict)):
         raise BadReplyError("the reply is not a list of actions and info")
+    if "action.x" not in reply[0]:
+        raise BadReplyError("there is no action.x: start the server with --use-sim-policy-wrapper")
     columns = [
         checked_chunks(reply[0].get(f"action.{name}"), (count,), wanted, 1) for name in _PARTS
     ]
@@ -115,26 +117,24 @@ def _actions(count: int, wanted: int, reply: Any) -> np.ndarray:
 
 
 class _Connection:
-    def __init__(self, address: str, timeout: float) -> None:
-        self.address, self._timeout = address, timeout
+    def __init__(self, address: str) -> None:
+        self.address = address
         self._socket: Any = None
 
-    def request(self, message: bytes) -> Any:
-        import zmq
+    async def request(self, message: bytes) -> Any:
+        import zmq.asyncio
 
         if self._socket is None:
-            self._socket = zmq.Context.instance().socket(zmq.REQ)
+            self._socket = zmq.asyncio.Context.instance().socket(zmq.REQ)
             self._socket.linger, self._socket.ipv6 = 0, "[" in self.address
             self._socket.connect(self.address)
-        self._socket.send(message)
-        if not self._socket.poll(1000 * self._timeout):
-            raise TimeoutError(f"no reply within {self._timeout:g} s")
-        frame = self._socket.recv()
+        await self._socket.send(message)
+        frame = await self._socket.recv()
         if frame == b"ERROR":
             raise BadReplyError("the server reports an error")
         return wire.unpack(frame)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         if self._socket is not None:
             self._socket.close()
         self._socket = None

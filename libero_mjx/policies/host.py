@@ -61,11 +61,13 @@ class CallablePolicy(HostPolicy):
 
 def state_vector(observations: Observations) -> np.ndarray:
     """The hand's position and axis-angle, and both fingers: what VLA models call the state."""
-    quat = np.asarray(observations["eef_quat"], np.float64)
-    # The sign of w is kept, as in robosuite: the home pose is near pi, where it would flip.
-    w = np.clip(quat[:, 3:], -1, 1)
+    turn = axis_angle(observations["eef_quat"])
+    return np.hstack([observations["eef_pos"], turn, observations["gripper_joint_pos"]])
+
+
+def axis_angle(xyzw: Any) -> np.ndarray:
+    """The sign of w is kept, as in robosuite: the home pose is near pi, where it would flip."""
+    xyz, w = np.split(np.asarray(xyzw, np.float64), [3], axis=-1)
+    w = np.clip(w, -1, 1)
     sine = np.sqrt(1 - w**2)
-    axis_angle = np.divide(
-        quat[:, :3] * 2 * np.arccos(w), sine, out=np.zeros_like(quat[:, :3]), where=sine > 0
-    )
-    return np.hstack([observations["eef_pos"], axis_angle, observations["gripper_joint_pos"]])
+    return np.divide(xyz * 2 * np.arccos(w), sine, out=np.zeros_like(xyz), where=sine > 0)

@@ -1,9 +1,10 @@
 """Finds the policy that a name such as `package.module:function` stands for."""
 
 import importlib
-import importlib.util
 import operator
+import runpy
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:
     function = policy.act if isinstance(policy, Policy) else policy
     if not callable(function):
         raise InvalidTypeError(
-            f"A policy is a libero_mjx.Policy or a function of a batch, not {type(policy).__name__}."
+            f"A policy is a libero_mjx.Policy or a function, not {type(policy).__name__}."
         )
     name = name or getattr(function, "__qualname__", type(function).__qualname__)
     if isinstance(policy, Policy):
@@ -63,15 +64,15 @@ def _module(source: str) -> Any:
             raise MissingFileError(f"There is no file {source}.")
         # As when it is run, its folder is searched for what it imports.
         sys.path.append(str(path.parent))
-        spec = importlib.util.spec_from_file_location(f"libero_mjx_policy_{path.stem}", path)
-        assert spec and spec.loader
-        sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
+        # It stays out of `sys.modules`, so Ray's workers get its code and not a name to import.
+        names = runpy.run_path(str(path), run_name=f"libero_mjx_policy_{path.stem}")
+        return types.SimpleNamespace(**names)
     sys.path.append(str(Path.cwd()))
+    if not all(source.split(".")):
+        raise InvalidValueError(f"{source!r} is neither a module's name nor a file.py.")
     try:
         return importlib.import_module(source)
-    except (ModuleNotFoundError, ValueError, TypeError) as error:
-        if source and not source.startswith((".", getattr(error, "name", None) or ".")):
-            raise  # the module exists, and its own code failed
+    except ModuleNotFoundError as error:
+        if not f"{source}.".startswith(f"{error.name}."):
+            raise  # the module exists, and one of its own imports failed
         raise InvalidValueError(f"Cannot import {source!r} from here: {error}.") from None

@@ -1,5 +1,6 @@
 """A client of OpenPI's WebSocket policy server."""
 
+import asyncio
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +59,7 @@ class OpenPiPolicy(HostPolicy):
     @contextlib.contextmanager
     def connect(self) -> Iterator[Ask]:
         addresses = self._addresses * _CONNECTIONS_PER_SERVER
-        connections = [_Connection(address, self._api_key, self._timeout) for address in addresses]
+        connections = [_Connection(address, self._api_key) for address in addresses]
 
         def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
             def read(reply: Any) -> np.ndarray:
@@ -71,7 +72,7 @@ class OpenPiPolicy(HostPolicy):
             ]
             return lambda: [future.result() for future in futures]
 
-        with ServerPool(connections, self._retries) as pool:
+        with ServerPool(connections, self._timeout, self._retries) as pool:
             yield ask
 
 
@@ -90,39 +91,38 @@ def _request(observations: Observations, env: int, state: np.ndarray) -> bytes:
 
 
 class _Connection:
-    def __init__(self, address: str, api_key: str | None, timeout: float) -> None:
-        self.address, self._timeout = address, timeout
+    def __init__(self, address: str, api_key: str | None) -> None:
+        self.address = address
         self._headers = {"Authorization": f"Api-Key {api_key}"} if api_key else None
-        self._open = contextlib.ExitStack()
         self._socket: Any = None
 
-    def request(self, message: bytes) -> Any:
-        from websockets.sync.client import connect
+    async def request(self, message: bytes) -> Any:
+        from websockets.asyncio.client import connect
 
         if self._socket is None:
-            opening = connect(
+            self._socket = await connect(
                 self.address,
                 compression=None,
                 max_size=None,
                 additional_headers=self._headers,
-                open_timeout=self._timeout,
-                close_timeout=1,
-                ping_interval=None,  # a server cannot answer one while its model compiles
+                # A server answers neither a handshake nor a ping while its model compiles.
+                open_timeout=None,
+                ping_interval=None,
             )
-            self._socket = self._open.enter_context(opening)
-            self._receive()  # the server speaks first, with its metadata
-        self._socket.send(message)
-        return self._receive()
+            await self._receive()  # the server speaks first, with its metadata
+        await self._socket.send(message)
+        return await self._receive()
 
-    def close(self) -> None:
-        self._socket = None
-        self._open.close()
+    async def close(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket is not None:
+            # Its own `close_timeout` does not cover a write to a server that has stopped reading.
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(socket.close(), 0.5)
+            socket.transport.abort()
 
-    def _receive(self) -> Any:
-        try:
-            frame = self._socket.recv(self._timeout)
-        except TimeoutError:
-            raise TimeoutError(f"no reply within {self._timeout:g} s") from None
+    async def _receive(self) -> Any:
+        frame = await self._socket.recv()
         if isinstance(frame, str):
             raise BadReplyError(f"the server reports: {frame}")
         return wire.unpack(frame)

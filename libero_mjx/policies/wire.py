@@ -39,7 +39,10 @@ def pack(message: Any, encoding: str) -> bytes:
 def unpack(frame: bytes) -> Any:
     """Reads all three encodings."""
     msgpack = require_extra("msgpack", "remote")
-    return msgpack.unpackb(frame, object_hook=_array, strict_map_key=False)
+    try:
+        return msgpack.unpackb(frame, object_hook=_array, strict_map_key=False)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"the reply is not msgpack with plain arrays: {error!r}") from None
 
 
 def _array(fields: dict[Any, Any]) -> Any:
@@ -51,5 +54,5 @@ def _array(fields: dict[Any, Any]) -> Any:
         return fields
     dtype = fields.get(b"dtype", fields.get(b"type"))
     if fields.get(b"kind") or np.dtype(dtype).kind in "OV":
-        raise ValueError("the reply holds an array of objects, which is never unpickled")
+        raise ValueError("an array of objects is never unpickled")
     return np.frombuffer(fields[b"data"], dtype).reshape(fields.get(b"shape", ()))
