@@ -11,10 +11,11 @@ import numpy as np
 from libero_mjx import catalog
 from libero_mjx.adapters.episodes import Episodes
 from libero_mjx.adapters.programs import programs_for
-from libero_mjx.adapters.robosuite_obs import axis_angle, grip_matrix
+from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.bddl.spec import instruction_from_name
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, require_extra, unknown, whole_number
+from libero_mjx.policies.host import state_vector
 from libero_mjx.protocols import IMAGE_CONVENTIONS, get_protocol
 from libero_mjx.render.camera import height_and_width
 
@@ -145,8 +146,7 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
             return {"pixels": pixels}
         obs = jax.tree.map(lambda x: np.array(x, np.float64), self._episodes.state.obs)
         if self._is_processed:
-            parts = obs["eef_pos"], axis_angle(obs["eef_quat"]), obs["gripper_joint_pos"]
-            return {"pixels": pixels, "agent_pos": np.hstack(parts, dtype=np.float32)}
+            return {"pixels": pixels, "agent_pos": state_vector(obs).astype(np.float32)}
         state = {
             "eef": {
                 "pos": obs["eef_pos"],

@@ -57,14 +57,16 @@ def test_observations_have_lerobots_two_layouts():
 
 
 @pytest.mark.slow
-def test_the_start_order_does_not_depend_on_when_envs_finish():
+def test_the_start_order_does_not_depend_on_when_envs_finish(monkeypatch):
     envs = make_env(2, task="libero_goal", **SMALL)["libero_goal"][8]
+    # Hundreds of pictures would take half a minute.
+    monkeypatch.setattr(envs, "_observation", lambda: np.array(envs._episodes.state.qpos))
     assert envs.reset()[1]["init_id"].tolist() == [0, 1]
     actions = [*episode_of(BOWL_ON_PLATE).actions[10:], *np.ones((3, 7))]
     results = [envs.step(np.array([action, np.zeros(7)])) for action in actions]
     assert sum(reward for _, reward, *_ in results).tolist() == [1, 0]
     assert results[-1][4]["is_success"].tolist() == results[-1][2].tolist() == [True, False]
-    np.testing.assert_array_equal(*(obs["pixels"]["image"][0] for obs, *_ in results[-2:]))
+    np.testing.assert_array_equal(*(qpos[0] for qpos, *_ in results[-2:]))
     later = [envs.reset()[1]["init_id"].tolist() for _ in range(25)]
     assert later[:2] == [[2, 3], [4, 5]]
     assert later[-1] == [0, 1]

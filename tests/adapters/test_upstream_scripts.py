@@ -156,9 +156,8 @@ BARS = {
 
 @pytest.mark.slow
 @pytest.mark.skipif(not UPSTREAM, reason="LIBERO_UPSTREAM_PYTHON does not name upstream's Python")
-@pytest.mark.parametrize(("task", "resolution"), [("libero_goal/0", 64), ("libero_object/0", 0)])
-def test_one_script_is_given_the_same_on_upstream_and_here(task, resolution):
-    found = differences(Path(UPSTREAM), task, steps=10, resolution=resolution)
+def test_one_script_is_given_the_same_on_upstream_and_here():
+    found = differences(Path(UPSTREAM), "libero_goal/0", steps=10, resolution=64)
     assert len(found) > 100
     assert [each for each in found if not each.error <= BARS.get(each.measure, 0)] == []
     at_start = [each for each in found if each.key.startswith("start/") and "image" not in each.key]

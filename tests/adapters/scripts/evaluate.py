@@ -133,6 +133,7 @@ def main():
     def make_blind_env():
         return OffScreenRenderEnv(bddl_file_name=str(file), use_camera_obs=False)
 
+    evaluate_together(make_blind_env, starts, actions[:5])
     if args.resolution:
         env = SegmentationRenderEnv(
             bddl_file_name=file,
@@ -142,7 +143,6 @@ def main():
             camera_segmentations=["instance", "class"],
         )
     else:
-        evaluate_together(make_blind_env, starts, actions[:5])
         env = make_blind_env()
     obs = evaluate(env, starts[args.start], actions, args)
     note_facts("env", names=[env.problem_name, env.language_instruction, env.obj_of_interest])
