@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from libero_mjx.object_state import object_state
+
 # The grip site is turned by a quarter from the hand, whose orientation `eef_quat` is.
 _GRIP_IN_HAND = Rotation.from_euler("z", -np.pi / 2)
 
@@ -25,18 +27,13 @@ def state_observation(
         "robot0_gripper_qpos": obs["gripper_joint_pos"],
         "robot0_gripper_qvel": obs["gripper_joint_vel"],
     }
-    x, y, z, w = obs["eef_quat"]
-    # Multiplies an xyzw row by the hand's inverse, on the left.
-    into_hand = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]])
-    quats = obs["object_quat"] @ into_hand
-    quats = np.where(quats[:, 3:] < 0, -quats, quats).astype(np.float32)
-    offsets = (obs["object_pos"] - obs["eef_pos"]) @ Rotation.from_quat([x, y, z, w]).as_matrix()
     objects = {}
-    for index, name in enumerate(object_names):
-        objects[f"{name}_pos"] = obs["object_pos"][index]
-        objects[f"{name}_quat"] = obs["object_quat"][index]
-        objects[f"{name}_to_robot0_eef_pos"] = offsets[index]
-        objects[f"{name}_to_robot0_eef_quat"] = quats[index]
+    for name, values in zip(object_names, object_state(obs), strict=False):
+        pos, quat, offset, turn = np.split(values, [3, 7, 10])
+        objects[f"{name}_pos"] = pos
+        objects[f"{name}_quat"] = quat
+        objects[f"{name}_to_robot0_eef_pos"] = offset
+        objects[f"{name}_to_robot0_eef_quat"] = turn.astype(np.float32)
     return robot, objects
 
 
