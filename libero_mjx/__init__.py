@@ -22,8 +22,11 @@ if TYPE_CHECKING:
     from libero_mjx.policies.policy import Policy
     from libero_mjx.render.camera import Camera
     from libero_mjx.scene.objects import register_objects
+    from libero_mjx.snapshots import load_snapshot, save_snapshot
     from libero_mjx.starts.bundle import load_state_bundle
     from libero_mjx.state import State
+    from libero_mjx.studies.counterfactual.branching import branch
+    from libero_mjx.studies.counterfactual.runner import run_counterfactual
     from libero_mjx.suite import Suite, make_suite
 
 __version__ = "0.2.0"
@@ -39,6 +42,7 @@ __all__ = [
     "Suite",
     "TaskSpec",
     "benchmark_splits",
+    "branch",
     "compare_results",
     "compile_goal",
     "evaluate",
@@ -49,11 +53,14 @@ __all__ = [
     "get_task_names",
     "get_task_spec",
     "load_results",
+    "load_snapshot",
     "load_state_bundle",
     "make",
     "make_suite",
     "merge_results",
     "register_objects",
+    "run_counterfactual",
+    "save_snapshot",
 ]
 
 # Loaded on first use, so that listing tasks imports neither JAX nor MuJoCo.
@@ -67,17 +74,21 @@ _MODULE_OF = {
     "State": "state",
     "Suite": "suite",
     "benchmark_splits": "evaluation.splits",
+    "branch": "studies.counterfactual.branching",
     "compare_results": "evaluation.combine",
     "compile_goal": "goals.check",
     "evaluate": "evaluation.sweep",
     "evaluate_lifelong": "evaluation.lifelong",
     "expert": "policies.expert",
     "load_results": "evaluation.folder",
+    "load_snapshot": "snapshots",
     "load_state_bundle": "starts.bundle",
     "make": "env",
     "make_suite": "suite",
     "merge_results": "evaluation.combine",
     "register_objects": "scene.objects",
+    "run_counterfactual": "studies.counterfactual.runner",
+    "save_snapshot": "snapshots",
 }
 
 

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx.archives import read_npz
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
 from libero_mjx.scene import panda
-from libero_mjx.starts.bundle import read_npz
 from libero_mjx.state import State
 from libero_mjx.suite import Suite
 from libero_mjx.training.demonstrations import load_demonstrations

@@ -12,6 +12,7 @@ import jax
 import mujoco
 import numpy as np
 
+from libero_mjx.archives import read_npz
 from libero_mjx.batching import can_call_host
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import cache_dir, write_atomically
@@ -19,7 +20,6 @@ from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.simulation import BEHAVIOUR_VERSION, Dynamics, Scenes
-from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.convert import Starts
 from libero_mjx.state import State
 from libero_mjx.tables import pad_to, stack_padded

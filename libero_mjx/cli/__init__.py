@@ -12,7 +12,7 @@ from libero_mjx.errors import LiberoError
 
 _COMMANDS = (
     *("tasks", "check", "smoke", "replay", "view", "bench", "convert", "download"),
-    *("eval", "compare", "merge", "sample", "collect", "run", "serve"),
+    *("eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual"),
 )
 _WITHOUT_RESULTS = ("view", "run", "serve")
 

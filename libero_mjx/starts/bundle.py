@@ -1,16 +1,14 @@
 """The state-bundle format: `task.json` and `states.npz`. See docs/starts.md."""
 
 import dataclasses
-import io
 import re
-import zipfile
-import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from libero_mjx.archives import npz_bytes, read_npz
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError
 from libero_mjx.files import read_versioned_json, write_atomically, write_json
 
@@ -70,9 +68,7 @@ def save_state_bundle(bundle: StateBundle, folder: Path) -> None:
         "init_ids": bundle.init_ids,
         "entities": [entity._asdict() for entity in bundle.entities],
     }
-    archive = io.BytesIO()
-    np.savez_compressed(archive, allow_pickle=False, **bundle.arrays)
-    write_atomically(folder / "states.npz", archive.getvalue())
+    write_atomically(folder / "states.npz", npz_bytes(bundle.arrays))
     write_json(folder / "task.json", description)
 
 
@@ -140,20 +136,4 @@ def _read_arrays(path: Path, shapes: dict[str, tuple[int, int]]) -> dict[str, np
             raise InvalidValueError(f"{path}: {key!r} holds NaN or infinity.")
         if key.endswith("_wxyz_world") and abs(np.linalg.norm(array, axis=1) - 1).max() > 1e-6:
             raise InvalidValueError(f"{path}: {key!r} holds a quaternion whose norm is not 1.")
-    return arrays
-
-
-def read_npz(path: Path, keys: Container[str] | None = None) -> dict[str, np.ndarray]:
-    """The arrays of a NumPy archive, or those among `keys`. Pickled objects are refused."""
-    arrays = {}
-    where = str(path)
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            for key in (key for key in archive.files if keys is None or key in keys):
-                where = f"{path}: {key!r}"
-                arrays[key] = np.asarray(archive[key])
-    except FileNotFoundError:
-        raise MissingFileError(f"There is no file {path}.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InvalidValueError(f"{where} cannot be read as NumPy data: {error}") from None
     return arrays

@@ -1,0 +1,66 @@
+"""Branch several futures from one state: the LIBERO-CF-Mini pilot, or every start of some tasks."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from libero_mjx.cli import common
+from libero_mjx.names import ENGINES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--run-dir", type=Path, required=True, help="to write to, and resume from")
+    parser.add_argument("--manifest", type=Path, help="default: the pilot's four tasks")
+    parser.add_argument("--task-key", action="append", default=[], help="one of the manifest's")
+    common.add_task_arguments(parser)
+    parser.add_argument("--num-starts", type=common.count, help="of each task named; default: 50")
+    parser.add_argument("--horizon", type=common.count, default=8, help="steps in each branch")
+    parser.add_argument("--no-pictures", action="store_true", help="run the pilot without cameras")
+    parser.add_argument("--force", action="store_true", help="rerun tasks that are cached")
+    parser.add_argument("--engine", choices=ENGINES, default="cpu")
+    common.add_renderer_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.studies.counterfactual.runner import FailedTasksError, run_counterfactual
+
+    try:
+        index = run_counterfactual(
+            args.run_dir,
+            common.tasks(args) if args.suite or args.task else None,
+            manifest=args.manifest,
+            task_keys=args.task_key,
+            num_starts=args.num_starts,
+            horizon=args.horizon,
+            pictures=not args.no_pictures,
+            force=args.force,
+            engine=args.engine,
+            renderer=args.renderer,
+        )
+    except FailedTasksError as error:
+        _show(error.index, args.json)
+        raise
+    _show(index, args.json)
+    return 0
+
+
+def _show(index: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        common.print_json(index)
+        return
+    headers = "Hand separation, m", "Object separation", "No-op drift, m", "Restore error"
+    common.print_table(("Task", "Status", *headers), map(_row, index["tasks"]))
+
+
+def _row(record: dict[str, Any]) -> list[Any]:
+    if "metrics" not in record:
+        return [record["key"], record["status"]]
+    metrics = record["metrics"]
+    return [
+        record["key"],
+        record["status"],
+        f"{metrics['mean_final_eef_pairwise_distance']:.6f}",
+        f"{metrics['mean_final_object_pairwise_distance']:.6f}",
+        f"{metrics['noop_final_eef_drift']:.2e}",
+        record["validation"]["max_state_abs_error"],
+    ]

@@ -1,0 +1,1 @@
+"""Published robustness protocols, each as a batched call."""

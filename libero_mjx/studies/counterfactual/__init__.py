@@ -1,0 +1,1 @@
+"""Counterfactual branches: several futures of one state. See docs/counterfactual.md."""
