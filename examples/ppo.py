@@ -112,8 +112,8 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="for the checkpoints; a run there resumes")
     parser.add_argument("--task", default="libero_90/0")
     parser.add_argument("--num-envs", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=6)
-    parser.add_argument("--iterations", type=int, default=15, help="in each round")
+    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--iterations", type=int, default=3, help="in each round")
     parser.add_argument("--episodes", type=int, default=50, help="official starts, at the end")
     args = parser.parse_args()
 

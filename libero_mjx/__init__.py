@@ -25,14 +25,24 @@ if TYPE_CHECKING:
     from libero_mjx.snapshots import load_snapshot, save_snapshot
     from libero_mjx.starts.bundle import load_state_bundle
     from libero_mjx.state import State
+    from libero_mjx.studies.boss.augmentation import augment_demonstrations
+    from libero_mjx.studies.boss.chains import evaluate_chains
+    from libero_mjx.studies.boss.skills import evaluate_boss
+    from libero_mjx.studies.boss.variants import generate_variants
     from libero_mjx.studies.counterfactual.branching import branch
     from libero_mjx.studies.counterfactual.runner import run_counterfactual
+    from libero_mjx.studies.events.draws import draw_event
+    from libero_mjx.studies.events.event import Event
+    from libero_mjx.studies.events.generator import generate_event_manifest
+    from libero_mjx.studies.events.restoration import denoise_and_inpaint
+    from libero_mjx.studies.events.study import evaluate_events
     from libero_mjx.suite import Suite, make_suite
 
 __version__ = "0.2.0"
 __all__ = [
     "Camera",
     "Env",
+    "Event",
     "Gr00tPolicy",
     "LiberoError",
     "OpenPiPolicy",
@@ -41,13 +51,21 @@ __all__ = [
     "State",
     "Suite",
     "TaskSpec",
+    "augment_demonstrations",
     "benchmark_splits",
     "branch",
     "compare_results",
     "compile_goal",
+    "denoise_and_inpaint",
+    "draw_event",
     "evaluate",
+    "evaluate_boss",
+    "evaluate_chains",
+    "evaluate_events",
     "evaluate_lifelong",
     "expert",
+    "generate_event_manifest",
+    "generate_variants",
     "get_suite_names",
     "get_suite_task_names",
     "get_task_names",
@@ -67,19 +85,28 @@ __all__ = [
 _MODULE_OF = {
     "Camera": "render.camera",
     "Env": "env",
+    "Event": "studies.events.event",
     "Gr00tPolicy": "policies.groot",
     "OpenPiPolicy": "policies.openpi",
     "Policy": "policies.policy",
     "Results": "evaluation.results",
     "State": "state",
     "Suite": "suite",
+    "augment_demonstrations": "studies.boss.augmentation",
     "benchmark_splits": "evaluation.splits",
     "branch": "studies.counterfactual.branching",
     "compare_results": "evaluation.combine",
     "compile_goal": "goals.check",
+    "denoise_and_inpaint": "studies.events.restoration",
+    "draw_event": "studies.events.draws",
     "evaluate": "evaluation.sweep",
+    "evaluate_boss": "studies.boss.skills",
+    "evaluate_chains": "studies.boss.chains",
+    "evaluate_events": "studies.events.study",
     "evaluate_lifelong": "evaluation.lifelong",
     "expert": "policies.expert",
+    "generate_event_manifest": "studies.events.generator",
+    "generate_variants": "studies.boss.variants",
     "load_results": "evaluation.folder",
     "load_snapshot": "snapshots",
     "load_state_bundle": "starts.bundle",

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from libero_mjx.protocols import STARTS, Protocol, get_protocol
 from libero_mjx.settling import settled_starts
 from libero_mjx.simulation import Scenes
 from libero_mjx.starts.bundle import save_state_bundle
-from libero_mjx.starts.convert import Starts, to_bundle
+from libero_mjx.starts.convert import Starts, from_flat_states, to_bundle
 from libero_mjx.starts.placements import start_table
 from libero_mjx.starts.sampler import Drawn, draw_start, no_room
 from libero_mjx.starts.stored import load_starts, task_folder
@@ -31,6 +31,8 @@ class StartSettings(NamedTuple):
     starts: str | None = None
     num_starts: int = 50
     start_seed: int = 0
+    # Upstream's flat states for some tasks, by position, in place of any others.
+    flat_states: Mapping[int, np.ndarray] | None = None
 
 
 class StartBank:
@@ -44,6 +46,11 @@ class StartBank:
         self._count = whole_number("num_starts", settings.num_starts, most=1_000_000)
         self._seed = whole_number("start_seed", settings.start_seed, least=0)
         self._stored = {
+            task_id: from_flat_states(scenes.specs[task_id], scenes.model_of(task_id), flat)
+            for task_id, flat in (settings.flat_states or {}).items()
+            if kind == "stored"
+        }
+        self._stored |= {
             task_id: load_starts(
                 spec,
                 scenes.model_of(task_id),
@@ -51,7 +58,7 @@ class StartBank:
                 protocol.corrects_starts,
             )
             for task_id, spec in enumerate(scenes.specs)
-            if kind == "stored" and _has_bundle(spec, settings)
+            if kind == "stored" and task_id not in self._stored and _has_bundle(spec, settings)
         }
         tasks = range(len(scenes.specs))
         self.kinds = tuple("stored" if task_id in self._stored else "sampled" for task_id in tasks)
@@ -86,14 +93,14 @@ class StartBank:
         return stack_padded(settled_starts(self._scenes, starts, self._protocol, self._engine))
 
     @functools.cached_property
-    def _tables(self) -> Any:
+    def tables(self) -> Any:
         scenes = self._scenes
         return stack_padded(
             [start_table(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
         )
 
     def _draw(self, key: jax.Array, task_id: jax.Array) -> Drawn:
-        return draw_start(row(self._tables, task_id), key)
+        return draw_start(row(self.tables, task_id), key)
 
 
 def write_sampled_bundles(

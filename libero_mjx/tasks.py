@@ -21,7 +21,7 @@ from libero_mjx.render.cameras import Cameras, CameraSettings
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.simulation import Dynamics, Judge, Scenes, unobserved
 from libero_mjx.start_bank import StartBank, StartSettings
-from libero_mjx.starts.sampler import no_room
+from libero_mjx.starts.sampler import Drawn, no_room
 from libero_mjx.state import State, VariedState
 from libero_mjx.tables import row
 
@@ -74,6 +74,12 @@ class Tasks:
         if not isinstance(unplaced, jax.core.Tracer) and unplaced >= 0:
             raise no_room(self.scenes.specs[task_id], int(unplaced))
         return state
+
+    def start_at(self, task_id: jax.Array, drawn: Drawn) -> State:
+        qvel = np.zeros(self.scenes.nv, np.float32)
+        state = self._dynamics.start(task_id, np.float32(0), drawn.qpos, qvel, drawn.fixture_poses)
+        fault = (drawn.unplaced >= 0) | (task_id < 0) | (task_id >= len(self.init_ids))
+        return self._observe(dataclasses.replace(state, fault=fault))
 
     def settle(self, state: State) -> State:
         self._check_state(state, "settle takes a State")
@@ -175,11 +181,8 @@ class Tasks:
 
     def _sample(self, key: chex.PRNGKey, task_id: Any) -> tuple[State, jax.Array]:
         task_id = jnp.asarray(task_id, jnp.int32)
-        qpos, poses, unplaced = self.starts.draw(key, task_id)
-        qvel = np.zeros(self.scenes.nv, np.float32)
-        state = self._dynamics.start(task_id, np.float32(0), qpos, qvel, poses)
-        fault = (unplaced >= 0) | (task_id < 0) | (task_id >= len(self.init_ids))
-        return self._observe(dataclasses.replace(state, fault=fault)), unplaced
+        drawn = self.starts.draw(key, task_id)
+        return self.start_at(task_id, drawn), drawn.unplaced
 
     def _settled(self, state: State) -> State:
         action = jnp.tile(jnp.array(self.protocol.settle_action), (len(state.qpos), 1))

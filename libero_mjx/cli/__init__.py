@@ -13,6 +13,7 @@ from libero_mjx.errors import LiberoError
 _COMMANDS = (
     *("tasks", "check", "smoke", "replay", "view", "bench", "convert", "download"),
     *("eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual"),
+    *("boss", "chains", "variants", "augment", "events", "event-manifest"),
 )
 _WITHOUT_RESULTS = ("view", "run", "serve")
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in _COMMANDS:
-        command = importlib.import_module(f"{__name__}.{name}")
+        command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         # No abbreviations: one that works today could be ambiguous once a flag is added.
         subparser = subparsers.add_parser(
             name,

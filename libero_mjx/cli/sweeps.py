@@ -9,7 +9,8 @@ from typing import Any
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation import display
-from libero_mjx.evaluation.results import Results, Rows
+from libero_mjx.evaluation.results import Results
+from libero_mjx.evaluation.tallies import Rows
 from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
 
 _PASSED_ON = (
@@ -93,14 +94,13 @@ def policy(args: argparse.Namespace) -> Any:
     return SERVED[args.policy](**given, api_key=os.environ.get("LIBERO_MJX_API_KEY"))
 
 
-def show(results: Results, args: argparse.Namespace, only_study: bool = False) -> int:
+def show(results: Results, args: argparse.Namespace) -> int:
     """Prints the results. The exit status is 1 if an episode ended in a fault or an error."""
     if args.json:
         common.print_json(results.to_json())
     else:
-        for title, rows in display.tables(results).items():
-            if rows and not (only_study and title in ("Tasks", "Suites")):
-                print_rows(rows)
+        for rows in display.brief_tables(results):
+            print_rows(rows)
         for name, text in display.conditions(results).items():
             print(f"{name:9} {text}")
         for note in display.caveats(results):

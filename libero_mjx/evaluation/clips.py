@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env import make
 from libero_mjx.errors import LiberoError
-from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Outcome, Trail
 from libero_mjx.evaluation.report import clip_path
 from libero_mjx.files import write_atomically
@@ -21,26 +21,25 @@ _MILLISECONDS_PER_FRAME = 150
 
 
 class Clips:
-    def __init__(self, job: Job, folder: Path, most: int) -> None:
-        self._job, self._folder = job, folder
+    def __init__(self, folder: Path, most: int) -> None:
+        self._folder = folder
         self._room = most - len(list(folder.glob("clips/*.webp")))
-        self._filmed: set[int] = set()
+        self._filmed: set[TaskSpec] = set()
 
-    def offer(self, outcome: Outcome) -> None:
-        task_id = outcome.trial.task_id
+    def offer(self, spec: TaskSpec, outcome: Outcome) -> None:
         for record, trail in zip(outcome.records, outcome.trails, strict=True):
-            if record.status == "failure" and self._room > 0 and task_id not in self._filmed:
+            if record.status == "failure" and self._room > 0 and spec not in self._filmed:
                 self._room -= 1
-                self._filmed.add(task_id)
+                self._filmed.add(spec)
                 try:
-                    write_atomically(clip_path(self._folder, record), self._film(task_id, trail))
+                    write_atomically(clip_path(self._folder, record), self._film(spec, trail))
                 except LiberoError as error:  # say, the textures cannot be downloaded
                     warnings.warn(f"The report will have no videos. {error}", stacklevel=1)
                     self._room = 0
 
-    def _film(self, task_id: int, trail: Trail) -> bytes:
+    def _film(self, spec: TaskSpec, trail: Trail) -> bytes:
         renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
-        env = make(self._job.specs[task_id], engine="cpu", protocol="raw", renderer=renderer)
+        env = make(spec, engine="cpu", protocol="raw", renderer=renderer)
         model = env.mj_model
         flat = np.hstack([0, trail.qpos[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, trail.fixture_poses[: model.nmocap])

@@ -8,6 +8,7 @@ from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Outcome
 from libero_mjx.evaluation.records import Trial
 from libero_mjx.evaluation.runner import play
+from libero_mjx.scene import objects
 
 
 def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Outcome]:
@@ -19,13 +20,13 @@ def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Out
     streams: list[Any] = []
     try:
         resources = ray.cluster_resources()
-        cores = job.suite_settings.get("num_threads") or max(1, int(resources["CPU"] // workers))
+        cores = job.engine.num_threads or max(1, int(resources["CPU"] // workers))
         cores = min(cores, int(max(node["Resources"].get("CPU", 1) for node in ray.nodes())))
-        gpus = int(job.suite_settings["engine"] == "mjx" and "GPU" in resources)
-        job = job.with_suite_settings(num_threads=cores)
+        gpus = int(job.engine.chosen == "mjx" and "GPU" in resources)
+        job = job.with_engine(num_threads=cores)
         remote = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=0)(_worker)
         shares = [trials[index::workers] for index in range(min(workers, len(trials)))]
-        streams = [remote.remote(job, share) for share in shares]
+        streams = [remote.remote(job, share, objects.registered()) for share in shares]
         while streams:
             (stream,), _ = ray.wait(streams)
             if (reference := next(stream, None)) is None:
@@ -41,5 +42,6 @@ def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Out
             ray.shutdown()
 
 
-def _worker(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
+def _worker(job: Job, trials: Sequence[Trial], categories: Any) -> Iterator[Outcome]:
+    objects.restore(categories)
     yield from play(job, trials)

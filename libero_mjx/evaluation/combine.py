@@ -16,8 +16,9 @@ from libero_mjx.evaluation.folder import (
 )
 from libero_mjx.evaluation.records import Record
 from libero_mjx.evaluation.report import write_reports
-from libero_mjx.evaluation.results import Results, grouped
+from libero_mjx.evaluation.results import Results
 from libero_mjx.evaluation.statistics import paired
+from libero_mjx.evaluation.tallies import grouped
 
 
 def merge_results(

@@ -2,12 +2,17 @@
 
 from typing import Any
 
-from libero_mjx.evaluation.results import Results, Rows, tally
+from libero_mjx.evaluation.results import Results
+from libero_mjx.evaluation.tallies import Rows, grouped, tally
 
 # Columns that hold a share, which is shown in per cent.
 _SHARES = ("rate", "interval", "gap", "coverage", "regression", "rpd", "dubr", "share", "bound")
 _ONLY_IF_ANY = ("faults", "errors", "not_run")
+_IN_BRIEF = ("shift", "chains", "by_event", "all_events")
+_DETAILS = ("preserved", "persistent_failures", "base_interval", "changed_interval")
+_DETAILS += ("stratified_gap_interval", "query_coverage", "mean_exposure", "alone_rate")
 _HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
+_HEADINGS |= {"with_an_rpd": "With an RPD", "mean_positive_rpd": "Mean positive RPD"}
 
 
 def tables(results: Results) -> dict[str, Rows]:
@@ -16,9 +21,27 @@ def tables(results: Results) -> dict[str, Rows]:
     return {"Tasks": results.tasks, "Suites": suites} | study
 
 
+def brief_tables(results: Results) -> list[Rows]:
+    """What fits a terminal. The report has the rest."""
+    if not results.study:
+        return [rows for rows in tables(results).values() if rows]
+    brief = [results.study.get(name, []) for name in _IN_BRIEF]
+    if reasons := grouped(results.study.get("not_run", ()), lambda row: row["not_run_because"]):
+        brief.append(
+            [{"cases": len(rows), "not_run_because": why} for why, rows in reasons.items()]
+        )
+    return [
+        [{k: v for k, v in row.items() if k not in _DETAILS} for row in rows]
+        for rows in brief
+        if rows
+    ]
+
+
 def columns(rows: Rows) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in row)
-    return [name for name in names if name not in _ONLY_IF_ANY or any(row[name] for row in rows)]
+    return [
+        name for name in names if name not in _ONLY_IF_ANY or any(row.get(name) for row in rows)
+    ]
 
 
 def heading(column: str) -> str:

@@ -66,6 +66,9 @@ class Lane:
         state = self.slots.state
         arrays = state.obs | {"task_id": state.task_id, "steps": state.steps}
         arrays |= {"is_first": self.slots.is_new}
+        if self._arms > 1:
+            first_arm = np.arange(len(state.steps)) // self._arms * self._arms
+            arrays["history_slot"] = first_arm + np.asarray(self.slots.follows)
         seen = {name: np.asarray(values)[rows] for name, values in arrays.items()}
         trials: list[Any] = [self._trials[row // self._arms] for row in rows]
         return seen | {
@@ -106,7 +109,8 @@ class Lane:
 
     def _row(self, trial: Trial) -> tuple[Any, ...]:
         # By name, so that the policy's noise does not depend on what else is in the run.
-        words = f"{self._job.seed}/{trial.key.task}/{trial.key.seed}".encode(errors="replace")
+        seed = self._job.seed + trial.policy_seed
+        words = f"{seed}/{trial.key.task}/{trial.key.seed}".encode(errors="replace")
         key = np.frombuffer(hashlib.sha256(words).digest()[:8], "<u4")
         return np.int32(trial.task_id), np.int32(self._start(trial)), key, trial.inputs
 
@@ -119,7 +123,7 @@ class Lane:
         atoms = len(self._job.specs[state.task_id].goal_state)
         return Record(
             **trial.key._asdict(),
-            suite=self._job.specs[trial.task_id].suite_name,
+            suite=trial.suite or self._job.specs[trial.task_id].suite_name,
             start=self._start(trial),
             status=status,
             success=is_success(status),

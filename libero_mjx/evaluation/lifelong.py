@@ -83,9 +83,9 @@ def evaluate_lifelong(
 
     def rate(policy: Any, task_id: int) -> float:
         setup = Setup(policy, options)
-        job = dataclasses.replace(setup.job(specs, setup.seeds), compiled=compiled)
+        job = dataclasses.replace(setup.job(specs), compiled=compiled)
         trials = [Trial(Key(specs[task_id].name, seed), task_id) for seed in setup.seeds]
-        results = sweep(setup.options, job, setup.settings(job), trials)
+        results = sweep(setup, setup.settings(specs), [(job, trials)])
         if unscored := [record for record in results.records if record.success is None]:
             cause = unscored[0].error or "The simulation faulted."
             raise UnavailableError(f"An episode of {unscored[0].task} cannot be scored. {cause}")

@@ -32,6 +32,7 @@ from libero_mjx.protocols import IMAGE_CONVENTIONS, STARTS, Protocol, get_protoc
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import MAX_SIDE
 from libero_mjx.simulation import BEHAVIOUR_VERSION
+from libero_mjx.start_bank import StartSettings
 from libero_mjx.suite import Suite
 from libero_mjx.training.checkpoints import load_params
 
@@ -94,7 +95,7 @@ class Options:
             raise InvalidValueError("Give either the number of episodes or their seeds, not both.")
         if self.shard is not None and self.shard[0] not in range(self.shard[1]):
             raise InvalidValueError(
-                f"Shards count from 0, so i/n needs 0 <= i < n, not {self.shard[0]}/{self.shard[1]}."
+                f"A shard is (i, n) with i from 0 to n - 1, not {tuple(self.shard)}."
             )
 
 
@@ -112,7 +113,8 @@ class Setup:
         self.checkpoints = self._checkpoints()
         self.sight = self._sight(served)
         self.renderer = self._renderer() if self.sight.cameras else None
-        self.engine = EngineSettings(options.engine).chosen
+        passed_on = ("max_contacts", "num_threads", "deterministic")
+        self.engine = EngineSettings(options.engine, **{k: vars(options)[k] for k in passed_on})
         seeds = range(self.protocol.episodes) if options.seeds is None else options.seeds
         self.seeds = [whole_number("A seed", seed, least=0) for seed in seeds]
         if not 0 < len(self.seeds) == len(set(self.seeds)):
@@ -121,43 +123,41 @@ class Setup:
     def job(
         self,
         specs: Sequence[TaskSpec],
-        seeds: Sequence[int],
         scenario: Callable[[Suite], Scenario] = Scenario,
         instructions: Sequence[str] | None = None,
-        **suite_settings: Any,
+        flat_states: Mapping[int, np.ndarray] | None = None,
     ) -> Job:
         options = self.options
         if not all(self.protocol.max_steps(spec.suite_name) for spec in specs):
             raise InvalidValueError(f"The protocol {self.protocol.name!r} needs max_steps.")
         from_file = options.language == "bddl"
         prompts = [spec.language_instruction if from_file else spec.instruction for spec in specs]
-        passed_on = ("starts", "bundle_root", "max_contacts", "num_threads", "deterministic")
+        sampled = 1 + max(seed % SAMPLED_STARTS for seed in self.seeds)
         return Job(
             specs=tuple(specs),
             instructions=tuple(prompts if from_file else instructions or prompts),
             protocol=self.protocol,
+            starts=StartSettings(options.bundle_root, options.starts, sampled, 0, flat_states),
+            engine=self.engine,
+            renderer=self.renderer or "auto",
+            scenario=scenario,
             policy=self.policy,
             checkpoints=self.checkpoints,
             sight=self.sight,
             cadence=Cadence(self.protocol.actions_per_query, options.actions_per_query is not None),
             seed=options.policy_seed,
             batch_size=options.batch_size,
-            suite_settings={name: getattr(options, name) for name in passed_on}
-            | {"engine": self.engine, "renderer": self.renderer or "auto"}
-            | {"num_starts": 1 + max((seed % SAMPLED_STARTS for seed in seeds), default=0)}
-            | suite_settings,
-            scenario=scenario,
         )
 
-    def settings(self, job: Job, **more: Any) -> dict[str, Any]:
+    def settings(self, specs: Sequence[TaskSpec], **more: Any) -> dict[str, Any]:
         """What decides the outcomes. A run resumes only if all of it is the same."""
         options, protocol = self.options, dataclasses.asdict(self.protocol)
-        bundles, restore = job.suite_settings["bundle_root"], options.restore_image
+        bundles, restore = options.bundle_root, options.restore_image
         settings = {
             "policy": self.policy_name,
-            "checkpoints": {name: _digest(params) for name, params in self.checkpoints.items()},
+            "checkpoints": {name: digest(params) for name, params in self.checkpoints.items()},
             "policy_seed": options.policy_seed,
-            "tasks": {spec.name: _digest(format_task(spec).encode()) for spec in job.specs},
+            "tasks": {spec.name: digest(format_task(spec)) for spec in specs},
             "seeds": self.seeds,
             "protocol": {key: value for key, value in protocol.items() if key != "is_published"},
             "bundle_root": bundles and Path(bundles).expanduser().resolve().name,
@@ -165,7 +165,7 @@ class Setup:
             "cameras": self.sight.cameras,
             "restore_image": restore and getattr(restore, "__name__", type(restore).__name__),
             "renderer": self.renderer,
-            "engine": self.engine,
+            "engine": self.engine.chosen,
             "behaviour_version": BEHAVIOUR_VERSION,
             "shard": options.shard,
         }
@@ -199,7 +199,7 @@ class Setup:
         if served and size != (needed := get_protocol(served).image_size):
             raise InvalidValueError(
                 f"{self.policy_name} needs cameras of {needed} x {needed}, and these are {size} x "
-                f"{size}. They are not scaled, since that changes scores: set image_size to {needed}."
+                f"{size}. Scaling them would change scores: set image_size to {needed}."
             )
         if isinstance(self.policy, Policy) and self.protocol.image_convention != "upright":
             raise InvalidValueError(
@@ -218,7 +218,7 @@ class Setup:
             raise UnavailableError(
                 f"Scores under the protocol {self.protocol.name!r} need the renderer 'opengl', and "
                 "OpenGL does not work here. On Debian or Ubuntu, install libosmesa6, or libegl1 if "
-                "there is a GPU. To accept slightly different pictures, ask for the renderer 'warp'."
+                "there is a GPU. To accept slightly different pictures, ask for 'warp'."
             )
         return "warp"
 
@@ -228,7 +228,7 @@ class Setup:
             return {"": self.policy.params if isinstance(self.policy, Policy) else None}
         if not isinstance(self.policy, Policy):
             raise InvalidValueError(
-                f"Checkpoints are parameters of a libero_mjx.Policy, and {self.policy_name} is not one."
+                f"Checkpoints are parameters of a Policy, and {self.policy_name} is not one."
             )
         if not isinstance(given, Mapping):
             paths = [given] if isinstance(given, str | Path) else given
@@ -241,8 +241,9 @@ class Setup:
         return {str(name): params for name, params in given.items()}
 
 
-def _digest(tree: Any) -> str | None:
-    leaves, digest = jax.tree.leaves(tree), hashlib.sha256()
+def digest(tree: Any) -> str | None:
+    """Of some arrays and texts."""
+    leaves, hashed = jax.tree.leaves(tree), hashlib.sha256()
     for leaf in leaves:
-        digest.update(np.asarray(leaf).tobytes())
-    return digest.hexdigest()[:16] if leaves else None
+        hashed.update(np.asarray(leaf).tobytes())
+    return hashed.hexdigest()[:16] if leaves else None

@@ -34,7 +34,7 @@ class Cadence(NamedTuple):
     def of(self, chunk_length: int) -> int:
         if self.is_required and self.actions and self.actions > chunk_length:
             raise InvalidValueError(
-                f"actions_per_query is {self.actions}, but the policy gives {chunk_length} at a time."
+                f"actions_per_query is {self.actions}, but the policy gives only {chunk_length}."
             )
         return min(self.actions or chunk_length, chunk_length)
 
@@ -52,12 +52,12 @@ class Programs:
         self.run = jax.jit(self._run)
 
     def _fresh(self, params: Any, task_id: Any, start: Any, key: Any, inputs: Any) -> Slot:
-        state, extra = jax.vmap(self._scenario.begin)(task_id, start, inputs)
         count, arm = len(task_id), jnp.arange(len(task_id)) % len(self._scenario.arms)
+        state, extra, running = jax.vmap(self._scenario.begin)(task_id, start, inputs, arm)
         slots = Slot(
             state=state,
             extra=extra,
-            running=arm == 0,
+            running=running,
             is_new=jnp.ones(count, bool),
             follows=arm,
             memory=None,
@@ -124,7 +124,7 @@ class Programs:
             trail=slots.trail.at[jnp.arange(len(arm)), frame].set(state.qpos),
         )
         slots = self._scenario.after_step(slots, moved)
-        is_over = jax.vmap(self._scenario.is_over)(slots.state) & ~slots.is_new
+        is_over = jax.vmap(self._scenario.is_over)(slots) & ~slots.is_new
         return dataclasses.replace(slots, running=slots.running & ~is_over & ~slots.acted_badly)
 
     def _ask(self, params: Any, slots: Slot) -> tuple[Any, jax.Array]:

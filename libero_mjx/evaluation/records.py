@@ -22,6 +22,8 @@ class Trial(NamedTuple):
     task_id: int
     inputs: Any = None  # arrays for the scenario
     details: dict[str, Any] | None = None  # copied into the records
+    suite: str | None = None  # in place of the task's own
+    policy_seed: int = 0  # added to the run's
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,8 +68,12 @@ def is_success(status: str) -> bool | None:
 def not_run(key: Key, suite: str | None, reason: str, arm: str = "", **details: Any) -> Record:
     return Record(
         **key._asdict(),
-        **{"start": None, "status": "not_run", "success": None, "step": 0, "fault": False},  # type: ignore[arg-type]
         suite=suite,
+        start=None,
+        status="not_run",
+        success=None,
+        step=0,
+        fault=False,
         atoms=(),
         atoms_reached=(),
         error=reason,

@@ -14,7 +14,8 @@ import jinja2
 from libero_mjx.evaluation import display
 from libero_mjx.evaluation.folder import FORMAT_VERSION
 from libero_mjx.evaluation.records import Record
-from libero_mjx.evaluation.results import Results, grouped, tally
+from libero_mjx.evaluation.results import Results
+from libero_mjx.evaluation.tallies import grouped, tally
 from libero_mjx.files import write_atomically, write_json
 
 _MOST_LISTED = 200

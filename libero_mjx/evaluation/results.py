@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 from libero_mjx.evaluation.records import Record
-from libero_mjx.evaluation.statistics import ratio, wilson
-
-Rows = list[dict[str, Any]]
+from libero_mjx.evaluation.study_tables import STUDIES
+from libero_mjx.evaluation.tallies import Rows, grouped, tally
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,14 +20,12 @@ class Results:
         machine: The hardware, and the versions of the libraries.
         planned: How many episodes the run has when it is complete.
         records: One for each episode so far.
-        study: Further tables, by name, if this is the run of a study.
     """
 
     settings: dict[str, Any]
     machine: dict[str, Any]
     planned: int
     records: tuple[Record, ...]
-    study: dict[str, Rows] = dataclasses.field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Results({len(self.records)} episodes, success_rate={self.success_rate})"
@@ -44,6 +42,18 @@ class Results:
     @property
     def suites(self) -> Rows:
         return self._rates("suite")
+
+    @functools.cached_property
+    def study(self) -> dict[str, Rows]:
+        """Further tables, by name, if this is the run of a study."""
+        if self.settings.get("study") not in STUDIES:
+            return {}
+        analyse, tables = STUDIES[self.settings["study"]], collections.defaultdict(list)
+        for checkpoint, records in grouped(self.records, lambda r: r.checkpoint).items():
+            label = {"checkpoint": checkpoint} if checkpoint else {}
+            for name, rows in analyse(records).items():
+                tables[name] += [label | row for row in rows]
+        return dict(tables)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -64,27 +74,6 @@ class Results:
         fields.append(field)
         groups = grouped(self.records, lambda r: tuple(getattr(r, name) for name in fields))
         return [dict(zip(fields, key, strict=True)) | tally(group) for key, group in groups.items()]
-
-
-def grouped(items: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Any, list[Any]]:
-    groups = collections.defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
-def tally(records: Sequence[Record]) -> dict[str, Any]:
-    counts = collections.Counter(record.status for record in records)
-    scored = counts["success"] + counts["failure"]
-    return {
-        "successes": counts["success"],
-        "scored": scored,
-        "rate": ratio(counts["success"], scored),
-        "interval": wilson(counts["success"], scored),
-        "faults": counts["fault"],
-        "errors": counts["error"],
-        "not_run": counts["not_run"],
-    }
 
 
 def ordered(records: Iterable[Record], settings: dict[str, Any]) -> tuple[Record, ...]:

@@ -33,7 +33,7 @@ def play(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
     """A trial that faults is run again with more room for contacts, before it counts as a fault."""
     suite = job.make_suite()
     usual = max(map(default_max_contacts, tasks_of(suite).scenes.models))
-    room = job.suite_settings.get("max_contacts") or usual
+    room = job.engine.max_contacts or usual
     if suite.engine == "cpu":
         room = max(room, LEAST_CONTACTS)
     larger = sorted({min(room * factor, _MAX_CONTACTS) for factor in _POOL_GROWTH})
@@ -47,7 +47,7 @@ def play(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
                 yield outcome
         if not faulted:
             return
-        suite, trials = job.with_suite_settings(max_contacts=contacts).make_suite(), faulted
+        suite, trials = job.with_engine(max_contacts=contacts).make_suite(), faulted
 
 
 def _play_once(job: Job, suite: Suite, trials: Sequence[Trial]) -> Iterator[Outcome]:
@@ -61,7 +61,7 @@ def _play_once(job: Job, suite: Suite, trials: Sequence[Trial]) -> Iterator[Outc
 
 def _width(job: Job, scenario: Scenario, queues: Queues, lanes: int = 1) -> int:
     """How many trials of each checkpoint a lane holds."""
-    usual = TILE * (job.suite_settings.get("num_threads") or usable_cores())
+    usual = TILE * (job.engine.num_threads or usable_cores())
     if scenario.suite.engine == "mjx" and not on_cpu():
         usual = 256 if job.sight.cameras else 4096
     if lanes > 1:  # a server's reply takes longer the larger the batch, and can time out

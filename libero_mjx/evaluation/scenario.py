@@ -32,21 +32,20 @@ class Slot:
 class Scenario:
     """The plain benchmark. A method is a pure function of one episode, unless it says otherwise."""
 
-    arms: tuple[str, ...] = ("",)
-
-    def __init__(self, suite: Suite) -> None:
-        self.suite = suite
+    def __init__(self, suite: Suite, arms: tuple[str, ...] = ("",)) -> None:
+        self.suite, self.arms = suite, arms
         self.step_limits = np.array(suite.max_steps, np.int32)
 
-    def begin(self, task_id: Any, start: Any, inputs: Any) -> tuple[State, Any]:
-        """The first state and `extra`. Only the first arm starts running."""
-        return self.suite.reset_to(start, task_id), None
+    def begin(self, task_id: Any, start: Any, inputs: Any, arm: Any) -> tuple[State, Any, Any]:
+        """The first state, `extra`, and whether the episode runs from the outset."""
+        return self.suite.reset_to(start, task_id), None, True
 
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         """For the whole batch, with a trial's arms side by side. `moved` says which took a step."""
         return slots
 
-    def is_over(self, state: State) -> jax.Array:
+    def is_over(self, slot: Slot) -> jax.Array:
+        state = slot.state
         return state.success | state.fault | (state.steps >= row(self.step_limits, state.task_id))
 
     def picture(self, slot: Slot, camera: str, size: int) -> jax.Array:

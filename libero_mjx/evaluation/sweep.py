@@ -1,8 +1,9 @@
 """`evaluate`, and the loop round the runner that records, resumes and reports."""
 
+import collections
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,17 @@ from libero_mjx.evaluation.clips import Clips
 from libero_mjx.evaluation.cluster import play_on_ray
 from libero_mjx.evaluation.folder import RunFolder
 from libero_mjx.evaluation.job import Job
+from libero_mjx.evaluation.lane import Outcome
 from libero_mjx.evaluation.options import Options, Setup
 from libero_mjx.evaluation.records import Key, Record, Trial
 from libero_mjx.evaluation.report import write_reports
-from libero_mjx.evaluation.results import Results, Rows, grouped, ordered
+from libero_mjx.evaluation.results import Results, ordered
 from libero_mjx.evaluation.runner import play
+from libero_mjx.evaluation.tallies import grouped
 from libero_mjx.machine import describe_machine
 from libero_mjx.progress import progress_bar
 
-Analysis = Callable[[Sequence[Record]], dict[str, Rows]]
+Part = tuple[Job, Sequence[Trial]]
 
 
 def evaluate(tasks: catalog.Task | Iterable[catalog.Task], policy: Any, **options: Any) -> Results:
@@ -40,8 +43,7 @@ def evaluate(tasks: catalog.Task | Iterable[catalog.Task], policy: Any, **option
         for seed in setup.seeds
         for task_id, spec in enumerate(specs)
     ]
-    job = setup.job(specs, setup.seeds)
-    return sweep(setup.options, job, setup.settings(job), trials)
+    return sweep(setup, setup.settings(specs), [(setup.job(specs), trials)])
 
 
 def distinct_tasks(tasks: catalog.Task | Iterable[catalog.Task]) -> tuple[TaskSpec, ...]:
@@ -53,28 +55,28 @@ def distinct_tasks(tasks: catalog.Task | Iterable[catalog.Task]) -> tuple[TaskSp
 
 
 def sweep(
-    options: Options,
-    job: Job,
+    setup: Setup,
     settings: dict[str, Any],
-    trials: Sequence[Trial],
+    parts: Sequence[Part],
     *,
     arms: int = 1,
     skipped: Sequence[Record] = (),
-    analyse: Analysis = lambda records: {},
 ) -> Results:
     """Runs the trials for each checkpoint. `skipped` are the records of what cannot be run."""
+    options = setup.options
     index, count = options.shard or (0, 1)
-    trials = [
-        trial._replace(key=trial.key._replace(checkpoint=name))
-        for trial in trials[index::count]
-        for name in job.checkpoints
+    numbered = [(part, trial) for part, (_, trials) in enumerate(parts) for trial in trials]
+    planned = [
+        (part, trial._replace(key=trial.key._replace(checkpoint=name)))
+        for part, trial in numbered[index::count]
+        for name in setup.checkpoints
     ]
     skipped = [
         dataclasses.replace(record, checkpoint=name)
         for record in (skipped if index == 0 else ())
-        for name in job.checkpoints
+        for name in setup.checkpoints
     ]
-    run = Results(settings, describe_machine(), arms * len(trials) + len(skipped), ())
+    run = Results(settings, describe_machine(), arms * len(planned) + len(skipped), ())
     folder = None
     if options.output is not None:
         shard = f"shard-{index}-of-{count}" if options.shard else ""
@@ -89,29 +91,28 @@ def sweep(
             records.update({(record.key, record.arm): record for record in new})
 
         keep([record for record in skipped if (record.key, record.arm) not in records])
-        by_key = grouped(
-            (r for r in before if r.status not in ("error", "not_run")), lambda r: r.key
-        )
-        left = [trial for trial in trials if len(by_key[trial.key]) < arms]
-        clips = Clips(job, folder.path, options.videos) if folder else None
+        done = collections.Counter(r.key for r in before if r.status not in ("error", "not_run"))
+        left = [(part, trial) for part, trial in planned if done[trial.key] < arms]
+        clips = Clips(folder.path, options.videos) if folder else None
         try:
             with progress_bar("Episodes", arms * len(left), options.progress) as advance:
-                for outcome in _outcomes(options, job, left):
-                    keep(outcome.records)
-                    advance(arms)
-                    if clips:
-                        clips.offer(outcome)
+                for part, pairs in grouped(left, lambda pair: pair[0]).items():
+                    job = parts[part][0]
+                    for outcome in _outcomes(options, job, [trial for _, trial in pairs]):
+                        keep(outcome.records)
+                        advance(arms)
+                        if clips:
+                            clips.offer(job.specs[outcome.trial.task_id], outcome)
+                    if len(parts) > 1:
+                        job.release()
         finally:
-            in_order = ordered(records.values(), settings)
-            results = dataclasses.replace(run, records=in_order, study=analyse(in_order))
+            results = dataclasses.replace(run, records=ordered(records.values(), settings))
             if folder:
                 write_reports(folder.path, results)
     return results
 
 
-def _outcomes(options: Options, job: Job, trials: Sequence[Trial]) -> Iterator[Any]:
-    if not trials:
-        return iter(())
-    return (
-        play_on_ray(job, trials, options.ray_workers) if options.ray_workers else play(job, trials)
-    )
+def _outcomes(options: Options, job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
+    if options.ray_workers:
+        return play_on_ray(job, trials, options.ray_workers)
+    return play(job, trials)

@@ -20,7 +20,15 @@ from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera, Size, height_and_width
 from libero_mjx.render.detail import compile_coarse
 from libero_mjx.render.opengl import OpenGlRenderer
-from libero_mjx.render.stage import FORMATS, Shot, compose, instance_names, props_of, visual_scene
+from libero_mjx.render.stage import (
+    FORMATS,
+    Look,
+    Shot,
+    compose,
+    instance_names,
+    props_of,
+    visual_scene,
+)
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.frames import Frames, locate
 from libero_mjx.simulation import Scenes
@@ -119,7 +127,9 @@ class Cameras:
         output: str,
         light: Any,
         tint: Mapping[str, Any] | None,
+        **changes: Any,
     ) -> jax.Array:
+        """`changes` are other fields of `Look`."""
         self._scenes.check_one_env(state)
         shape = height_and_width(size)
         if output not in FORMATS:
@@ -136,9 +146,9 @@ class Cameras:
             )
         if not isinstance(camera.fovy, jax.core.Tracer) and not 0 < float(camera.fovy) < 180:
             raise InvalidValueError(f"fovy must lie between 0 and 180 degrees, not {camera.fovy}.")
-        return self._render(
-            shape, output, state.task_id, state.qpos, state.fixture_poses, camera, light, tints
-        )
+        look = Look(light, light, tints, np.eye(3, dtype=np.float32), np.float32(0))
+        where = state.task_id, state.qpos, state.fixture_poses
+        return self._render(shape, output, *where, camera, look._replace(**changes))
 
     def _tints(self, tint: Mapping[str, Any]) -> jax.Array:
         """RGB factors for each scene and instance."""
@@ -200,8 +210,9 @@ class Cameras:
         props, renderer = self._stage[0], weakref.proxy(self._stage[1])
 
         def shot(scene: jax.Array, *inputs: Any) -> Shot:
-            qpos, fixture_poses, camera, light, tints = inputs
-            return compose(row(props, scene), qpos, fixture_poses, camera, light, tints[scene])
+            qpos, fixture_poses, camera, look = inputs
+            look = look._replace(tints=look.tints[scene])
+            return compose(row(props, scene), qpos, fixture_poses, camera, look)
 
         def draw(scene: jax.Array, *inputs: Any) -> jax.Array:
             return renderer.draw(scene, for_each_env(shot)(scene, *inputs), size, output)

@@ -96,7 +96,7 @@ class _Painter:
         )
         for light in self._scene.lights[: self._scene.nlight]:
             for part in (light.ambient, light.diffuse, light.specular):
-                part *= shot.light
+                part *= shot.headlight if light.headlight else shot.light
 
     def _skip_unseen(self, shot: Shot, camera_axes: np.ndarray, size: tuple[int, int]) -> None:
         """Hides geoms whose bounding box is out of view. MuJoCo would transform every vertex."""

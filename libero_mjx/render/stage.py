@@ -12,7 +12,7 @@ from libero_mjx.render.camera import Camera
 from libero_mjx.scene import panda
 from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.compiler import build_scene, root_body
-from libero_mjx.scene.frames import Frame, Frames, locate
+from libero_mjx.scene.frames import Frame, Frames, dot, locate
 from libero_mjx.scene.layout import layout_of, workspace_regions
 from libero_mjx.tables import stack_padded
 
@@ -28,6 +28,7 @@ class Props(NamedTuple):
 
     frames: Frame
     rgba: Any
+    own_rgb: Any  # the geom's, where `rgba` may be its material's
     instance: Any
     # A burner is drawn only while this joint is past the stove's threshold.
     is_burner: Any
@@ -41,7 +42,18 @@ class Shot(NamedTuple):
     geom_quat: jax.Array
     geom_rgba: jax.Array
     camera: Camera
-    light: jax.Array  # RGB factors on every light
+    light: jax.Array  # RGB factors on the scene's lights
+    headlight: jax.Array
+
+
+class Look(NamedTuple):
+    """How a picture's lights and colours differ from the scene's own."""
+
+    light: Any
+    headlight: Any
+    tints: Any  # RGB factors for each instance
+    palette: Any  # a matrix on every geom's own colour,
+    palette_share: Any  # and how much of the result is mixed in
 
 
 def instance_names(spec: TaskSpec) -> tuple[str, ...]:
@@ -87,6 +99,7 @@ def props_of(spec: TaskSpec, model: mujoco.MjModel) -> Props:
         return Props(
             frames.on_body(geom.bodyid[0], geom.pos, geom.quat),
             rgba,
+            geom.rgba[:3],
             instances.get(model.body_rootid[geom.bodyid[0]], 0),
             is_burner,
             model.joint(f"{stove}_button").qposadr[0] if is_burner else 0,
@@ -101,17 +114,14 @@ def unlit_burners(props: Props, qpos: jax.Array) -> jax.Array:
 
 
 def compose(
-    props: Props,
-    qpos: jax.Array,
-    fixture_poses: jax.Array,
-    camera: Camera,
-    light: jax.Array,
-    tints: jax.Array,
+    props: Props, qpos: jax.Array, fixture_poses: jax.Array, camera: Camera, look: Look
 ) -> Shot:
-    """`tints` holds RGB factors for each instance."""
     pos, quat = locate(props.frames, qpos, fixture_poses)
-    # The nudge keeps a grey from being read as MuJoCo's default, which defers to the material.
-    rgba = props.rgba.at[:, :3].multiply(tints[props.instance] * (1 - 1e-6))
+    # In MuJoCo, a geom's colour overrides its material's once it is not the default grey.
+    repainted = dot(props.own_rgb[:, None], look.palette).clip(0, 1)
+    rgb = props.rgba[:, :3] + look.palette_share * (repainted - props.rgba[:, :3])
+    # The nudge keeps a grey from being read as that default.
+    rgba = props.rgba.at[:, :3].set(rgb.clip(0) * (look.tints[props.instance] * (1 - 1e-6)))
     pos = jnp.where(unlit_burners(props, qpos)[:, None], OUT_OF_SIGHT, pos)
     # A faulted env may hold NaN, which a ray tracer's search tree cannot take.
-    return jax.tree.map(jnp.nan_to_num, Shot(pos, quat, rgba, camera, light))
+    return jax.tree.map(jnp.nan_to_num, Shot(pos, quat, rgba, camera, look.light, look.headlight))

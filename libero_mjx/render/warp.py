@@ -103,15 +103,18 @@ class _Tracer:
         pos = jnp.where(shots.geom_rgba[..., 3:] < 0.5, OUT_OF_SIGHT, shots.geom_pos)
         axes = jax.vmap(lambda camera: camera.axes())(shots.camera)
         directions = jnp.tile(np.array(model.light_dir, np.float32), (count, 1, 1))
+        headlight = model.light("headlight").id
+        factors = jnp.repeat(shots.light[:, None], model.nlight, 1)
+        factors = factors.at[:, headlight].set(shots.headlight)
         (words,) = _trace(
             self._number,
             *map(for_all_geoms, (pos, shots.geom_quat, shots.geom_rgba)),
             shots.camera.pos[:, None],
             axes.mT[:, None],
             shots.camera.fovy[:, None],
-            directions.at[:, model.light("headlight").id].set(-axes[:, 2]),
+            directions.at[:, headlight].set(-axes[:, 2]),
             *(
-                np.array(part, np.float32) * shots.light[:, None]
+                np.array(part, np.float32) * factors
                 for part in (model.light_ambient, model.light_diffuse, model.light_specular)
             ),
             output_dims={"words": (2 * count * self._size[0] * self._size[1],)},

@@ -1,0 +1,74 @@
+"""Replay demonstrations in variants of their task, and write those that still succeed."""
+
+import argparse
+from pathlib import Path
+
+from libero_mjx import catalog
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.files import read_json, write_json
+from libero_mjx.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("demonstrations", type=Path, help="an .hdf5 file in LIBERO's layout")
+    add("--output", "-o", type=Path, required=True, metavar="DIR", help="a run there resumes")
+    add("--variants", nargs="+", type=Path, metavar="FILE", help="default: generated ones")
+    add("--count", type=common.count, default=50, help="of the variants that are generated")
+    add("--cameras", nargs="*", metavar="NAME", help="keep pictures; default: both")
+    add("--image-size", type=common.count, default=128)
+    add("--seed", type=int, default=0, help="of what a variant adds or moves")
+    common.add_engine_arguments(parser)
+    common.add_renderer_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from libero_mjx.scene.objects import missing_categories
+    from libero_mjx.studies.boss.augmentation import augment_demonstrations
+    from libero_mjx.studies.boss.variants import generate_variants
+    from libero_mjx.training.demonstrations import load_demonstrations, save_demonstrations
+
+    demos, folder = (
+        load_demonstrations(args.demonstrations, pictures=False),
+        args.output.expanduser(),
+    )
+    if not demos:
+        raise InvalidValueError(f"{args.demonstrations} holds no demonstration.")
+    task = demos[0].task
+    variants = catalog.resolve_tasks(
+        args.variants or generate_variants(task, count=args.count, progress=True)[task.name]
+    )
+    lacking = {spec.name: missing for spec in variants if (missing := missing_categories(spec))}
+    notes = {
+        spec: folder / f"{spec.name}_demo.json" for spec in variants if spec.name not in lacking
+    }
+    recipe = {"source": args.demonstrations.name, "seed": args.seed, "cameras": args.cameras}
+    recipe["image_size"] = args.image_size
+    for path in notes.values():
+        if path.exists() and read_json(path).get("made_with") != recipe:
+            raise InvalidValueError(f"{path} was made with other settings. Choose another folder.")
+    left = [spec for spec, path in notes.items() if not path.exists()]
+    cameras = args.cameras is not None and (args.cameras or True)
+    settings = {"cameras": cameras, "image_size": args.image_size, "seed": args.seed}
+    with progress_bar("Variants", len(left), True) as advance:
+        for made in left and augment_demonstrations(
+            demos, left, **settings, **common.env_settings(args)
+        ):
+            path = notes[made.variant]
+            # A run that was killed just here left the file without its note.
+            if made.demonstrations and not path.with_suffix(".hdf5").exists():
+                save_demonstrations(path.with_suffix(".hdf5"), made.demonstrations)
+            outcomes = {"success_idx": made.success_idx, "failure_idx": made.failure_idx}
+            write_json(path, {"format_version": 1, "made_with": recipe} | outcomes)
+            advance(1)
+
+    kept = {spec.name: len(read_json(path)["success_idx"]) for spec, path in notes.items()}
+    if args.json:
+        common.print_json({"demonstrations": len(demos), "kept": kept, "not_run": lacking})
+    else:
+        common.print_table(["Variant", f"Kept of {len(demos)}"], kept.items())
+        for name, missing in lacking.items():
+            print(f"Not run: {name} needs the object {' and '.join(missing)}.")
+        print(f"{sum(kept.values())} demonstrations are in {folder}")
+    return 0

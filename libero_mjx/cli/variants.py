@@ -1,0 +1,41 @@
+"""Write variants of tasks, with the same goal in a changed scene, by BOSS's rules."""
+
+import argparse
+from pathlib import Path
+
+from libero_mjx.cli import common
+from libero_mjx.errors import InvalidValueError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_task_arguments(parser)
+    add = parser.add_argument
+    add("--output", "-o", type=Path, required=True, metavar="DIR", help="in BOSS's layout")
+    add("--changes", type=common.count, default=1, help="in each variant")
+    add("--count", type=common.count, default=50, help="at most, of each task")
+    add("--objects", choices=("stock", "boss"), default="stock", help="that may be added")
+    add("--seed", type=int, default=10001)
+
+
+def run(args: argparse.Namespace) -> int:
+    suite, root = f"changes_{args.changes}", args.output.expanduser()
+    if (root / "mappings" / f"{suite}.json").exists():
+        raise InvalidValueError(f"{root} already holds {suite}. Choose another folder.")
+
+    from libero_mjx.studies.boss.suites import write_suite
+    from libero_mjx.studies.boss.variants import generate_variants
+
+    settings = {name: vars(args)[name] for name in ("changes", "count", "objects", "seed")}
+    tasks = common.tasks(args) if args.suite or args.task else None
+    variants = generate_variants(tasks, **settings, progress=True)
+    write_suite(root, suite, variants)
+    counts, folder = (
+        {name: len(specs) for name, specs in variants.items()},
+        root / "bddl_files" / suite,
+    )
+    if args.json:
+        common.print_json({"folder": str(folder), "total": sum(counts.values()), "tasks": counts})
+    else:
+        common.print_table(["Task", "Variants"], counts.items())
+        print(f"{sum(counts.values())} variants are in {folder}")
+    return 0

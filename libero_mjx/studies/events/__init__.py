@@ -1,0 +1,1 @@
+"""Mid-episode events, after LIBERO-MAX. See docs/events.md."""
