@@ -15,7 +15,7 @@ from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
 from libero_mjx.scene import panda
 from libero_mjx.state import State
 from libero_mjx.suite import Suite
-from libero_mjx.training.demonstrations import load_demonstrations
+from libero_mjx.training.demonstrations import MAX_STEPS, load_demonstrations
 
 _HDF5 = (".hdf5", ".h5")
 _FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
@@ -100,6 +100,8 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episo
         return array
 
     init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
+    if len(actions) > MAX_STEPS:
+        raise InvalidValueError(f"{path}: 'actions' is longer than the limit of {MAX_STEPS} steps.")
     missing = [key for key in _FIXTURE_KEYS if key not in arrays]
     if 0 < len(missing) < len(_FIXTURE_KEYS):
         raise InvalidValueError(f"{path} gives fixture poses, but lacks the key {missing[0]!r}.")

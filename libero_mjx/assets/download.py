@@ -1,6 +1,7 @@
 """Downloads single files out of wheels on the package index, or from the makers' repositories."""
 
 import os
+import struct
 import subprocess
 import sys
 import urllib.parse
@@ -30,6 +31,9 @@ _SOURCE_FAILURES = (
     OSError,
     EOFError,
     KeyError,
+    ValueError,
+    RuntimeError,  # zipfile's, for a method or a password that damage has made up
+    struct.error,
     zlib.error,
     zipfile.BadZipFile,
     remotezip.RemoteZipError,

@@ -1,5 +1,6 @@
 """Finds upstream's files on this machine, and downloads the rest."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -41,9 +42,10 @@ def _find(entry: Entry, folders: list[Path]) -> Path | None:
     for folder in folders:
         # Our own layout, a checkout or site-packages, the assets wheel, or the package's folder.
         for relative in (entry.path, entry.repository_path, entry.wheel_member, inside_package):
-            path = folder / relative
-            if path.is_file() and entry.matches(path.read_bytes()):
-                return path
+            with contextlib.suppress(OSError):  # missing, or another user's
+                path = folder / relative
+                if path.stat().st_size == entry.size and entry.matches(path.read_bytes()):
+                    return path
     return None
 
 

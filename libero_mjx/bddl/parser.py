@@ -14,12 +14,20 @@ from libero_mjx.bddl.spec import Connective, Formula, Location, Predicate, Regio
 from libero_mjx.bddl.syntax import parse_tree
 from libero_mjx.errors import BddlError, MissingFileError
 
+# Each is many times what any known file has.
+MAX_BYTES = 1 << 20
+MAX_ENTITIES = 100
+MAX_ITEMS = 10_000  # regions, rectangles in a region, and facts in :init
+MAX_MAGNITUDE = 1000  # of a number
+
 _FACTOR = re.compile(r"([*/])([+-]?)(?:(?:np\.)?(pi)|((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?))", re.I)
 
 
 def read_task(path: Path, suite_name: str | None = None) -> TaskSpec:
     if not path.is_file():
         raise MissingFileError(f"There is no task file {path}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise _too_large(str(path))
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -31,7 +39,15 @@ def read_task(path: Path, suite_name: str | None = None) -> TaskSpec:
 def parse_task(
     text: str, name: str = "task", suite_name: str | None = None, source: str = "<text>"
 ) -> TaskSpec:
+    if len(text) > MAX_BYTES:
+        raise _too_large(source)
     return _Reader(text, source).task(name, suite_name)
+
+
+def _too_large(source: str) -> BddlError:
+    return Location(source, 1, 1).error(
+        f"The file is larger than the limit of {MAX_BYTES >> 20} MB."
+    )
 
 
 class _Reader:
@@ -48,7 +64,8 @@ class _Reader:
         category_locations: dict[str, Location] = {}
         fixtures = self.entities("fixtures", category_locations)
         objects = self.entities("objects", category_locations)
-        regions = map(self.region, self.items("regions"))
+        regions = map(self.region, self.limited(self.items("regions"), "regions"))
+        facts = self.limited(self.items("init"), "facts in (:init ...)")
         return TaskSpec(
             name=name,
             suite_name=suite_name,
@@ -58,7 +75,7 @@ class _Reader:
             fixture_names=frozenset(fixtures),
             regions=MappingProxyType({f"{r.target}_{r.local_name}": r for r in regions}),
             objects_of_interest=tuple(token.lower() for token in self.items("interest")),
-            initial_state=tuple(fact for node in self.items("init") for fact in self.facts(node)),
+            initial_state=tuple(fact for node in facts for fact in self.facts(node)),
             goal=self.goal(),
             problem_location=self.at(problem),
             category_locations=MappingProxyType(category_locations),
@@ -79,6 +96,11 @@ class _Reader:
     def items(self, kind: str) -> list[Any]:
         return [child for section in self.sections[kind] for child in section.children]
 
+    def limited(self, nodes: list[Any], what: str) -> list[Any]:
+        if len(nodes) > MAX_ITEMS:
+            raise self.at(nodes[MAX_ITEMS]).error(f"There can be at most {MAX_ITEMS} {what}.")
+        return nodes
+
     def language(self) -> str:
         meta = self.only("language", "(:language ...)").meta
         inside = re.sub(r";[^\n]*", "", self.text[meta.start_pos + 1 : meta.end_pos - 1])
@@ -97,6 +119,10 @@ class _Reader:
                     raise self.at(instance).error(
                         f"{name!r} is already declared on line {category_locations[name].line}."
                     )
+                if len(category_locations) == MAX_ENTITIES:
+                    raise self.at(instance).error(
+                        f"There can be at most {MAX_ENTITIES} objects and fixtures."
+                    )
                 category_locations[name] = self.at(category)
                 by_category[category.lower()].append(name)
         return {name: category for category, names in by_category.items() for name in names}
@@ -106,12 +132,11 @@ class _Reader:
         given = {attribute.data: attribute.children for attribute in attributes}
         if "target" not in given:
             raise self.at(name).error(f"The region {name.lower()!r} has no (:target ...).")
+        rectangles = self.limited(given.get("ranges", []), "rectangles in a region")
         return RegionSpec(
             local_name=name.lower(),
             target=given["target"][0].lower(),
-            ranges=tuple(
-                self.numbers(row, "xmin ymin xmax ymax") for row in given.get("ranges", ())
-            ),
+            ranges=tuple(self.numbers(row, "xmin ymin xmax ymax") for row in rectangles),
             yaw_range=self.numbers(given["yaw"][-1], "min max") if given.get("yaw") else (0.0, 0.0),
             rgba=self.numbers(given["rgba"][0], "r g b a") if "rgba" in given else (0, 0, 1, 0),
             location=self.at(name),
@@ -135,6 +160,10 @@ class _Reader:
         if not math.isfinite(value):
             raise self.at(token).error(
                 f"Expected a number such as 0.25, 1e-3 or pi/2, found {token[:40]!r}."
+            )
+        if abs(value) > MAX_MAGNITUDE:
+            raise self.at(token).error(
+                f"A number can be at most {MAX_MAGNITUDE} in size (metres or radians), not {value}."
             )
         return value
 

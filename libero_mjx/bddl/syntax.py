@@ -9,6 +9,7 @@ from libero_mjx.bddl.spec import Location
 from libero_mjx.files import shipped
 
 MAX_DEPTH = 32
+MAX_WORD = 1000  # characters
 
 _SPOKEN = {
     "LPAR": "'('",
@@ -38,7 +39,7 @@ def parse_tree(text: str, source: str) -> lark.Tree:
             source, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
         )
 
-    if problem := _bracket_problem(text):
+    if problem := _bracket_problem(text) or _word_problem(text):
         offset, message = problem
         raise locate(offset).error(message)
     try:
@@ -52,6 +53,16 @@ def parse_tree(text: str, source: str) -> lark.Tree:
         raise locate(offset).error(
             f"Expected {expected or 'the end of the file'}, found {what}."
         ) from None
+
+
+def _word_problem(text: str) -> tuple[int, str] | None:
+    for match in re.finditer(r";[^\n]*|([^\s();]+)", text):
+        word = match[1] or ""
+        if len(word) > MAX_WORD:
+            return match.start(), f"A word can have at most {MAX_WORD} characters."
+        if "\0" in word:  # where MuJoCo's names would end
+            return match.start(), "Found a NUL character. Save the file as UTF-8."
+    return None
 
 
 _BRACKET = re.compile(

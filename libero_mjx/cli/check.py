@@ -5,6 +5,7 @@ from pathlib import Path
 
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.cli.common import print_json
+from libero_mjx.errors import BddlError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,7 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.goals.lint import ignored_facts
     from libero_mjx.goals.table import goal_table
     from libero_mjx.scene.compiler import compile_scene
+    from libero_mjx.starts.placements import start_table
 
     model = compile_scene(spec)
     goal_table(spec, model)
@@ -29,6 +31,10 @@ def run(args: argparse.Namespace) -> int:
         "state_size": 1 + model.nq + model.nv,
     }
     warnings = list(ignored_facts(spec))
+    try:
+        start_table(spec, model)
+    except BddlError as error:  # the task can still run from a bundle
+        warnings.append(f"{error} So no start can be sampled.")
     if args.json:
         print_json(result | {"warnings": warnings})
         return 0

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import LiberoError
 from libero_mjx.scene import contacts, panda
 from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena
 from libero_mjx.scene.categories import CATEGORIES
@@ -24,10 +25,16 @@ def root_body(entity: str) -> str:
 
 def compile_scene(spec: TaskSpec, max_contacts: int | None = None) -> mujoco.MjModel:
     """The model that physics runs on: collision geoms only, with fixtures as mocap bodies."""
-    scene = build_scene(spec, visuals=False)
-    # For the C engine. Memory that is never touched costs nothing, so the least is generous.
-    scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, LEAST_CONTACTS)
-    return scene.compile()
+    try:
+        scene = build_scene(spec, visuals=False)
+        # For the C engine. Memory that is never touched costs nothing, so the least is generous.
+        scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, LEAST_CONTACTS)
+        return scene.compile()
+    except LiberoError:
+        raise
+    except ValueError as error:  # such as two names that clash once they are joined
+        problem = " ".join(str(error).split())
+        raise spec.problem_location.error(f"MuJoCo refuses the scene. {problem}") from None
 
 
 def stock_files(visuals: bool) -> set[str]:

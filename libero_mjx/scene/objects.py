@@ -69,8 +69,10 @@ def category_of(spec: TaskSpec, entity: str) -> Category:
     name = spec.entity_categories[entity]
     if category := CATEGORIES.get(name) or registered().get(name):
         return category
+    others = ", ".join(repr(other) for other in missing_categories(spec) if other != name)
     raise spec.category_locations[entity].error(
         f"Unknown object category {name!r}. {suggest(name, [*CATEGORIES, *registered()])} "
+        f"{others and f'Also unknown: {others}. '}"
         f"Add objects of your own with register_objects or {VARIABLE}."
     )
 

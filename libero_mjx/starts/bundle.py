@@ -13,6 +13,8 @@ from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileEr
 from libero_mjx.files import read_versioned_json, write_atomically, write_json
 
 FORMAT_VERSION = 1
+MAX_STARTS = 1_000_000
+MAX_ENTITIES = 1000
 ROOT_FIELDS = {
     "root_pos_world": 3,
     "root_quat_wxyz_world": 4,
@@ -93,6 +95,8 @@ def _read_description(path: Path) -> tuple[str, tuple[int, ...], tuple[Entity, .
         "a list of objects",
     )
     assert task_name and init_ids and listed is not None
+    require(len(init_ids) <= MAX_STARTS, "init_ids", f"at most {MAX_STARTS} starts")
+    require(len(listed) <= MAX_ENTITIES, "entities", f"at most {MAX_ENTITIES} objects")
     entities: list[Entity] = []
     for index, item in enumerate(listed):
         key = f"entities[{index}]"

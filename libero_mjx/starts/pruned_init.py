@@ -1,14 +1,19 @@
 """Reads `.pruned_init` files, which are pickles, without running anything that they name."""
 
+import functools
 import io
 import pickle
+import pickletools
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from libero_mjx.archives import check_size
 from libero_mjx.errors import InvalidValueError, MissingFileError
+
+MAX_BYTES = 256 << 20
 
 
 class _Call:
@@ -41,8 +46,14 @@ _STAND_INS: dict[str, Any] = {
 class _InertUnpickler(pickle.Unpickler):
     def __init__(self, archive: zipfile.ZipFile) -> None:
         (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-        super().__init__(io.BytesIO(archive.read(member)))
-        self._archive, self._storages = archive, member.removesuffix(".pkl")
+        content = archive.read(member)
+        for opcode, argument, _ in pickletools.genops(content):
+            # The unpickler would make room for a table of that length.
+            if opcode.name.endswith("PUT") and not 0 <= cast(int, argument) <= len(content):
+                raise pickle.UnpicklingError("it is damaged")
+        super().__init__(io.BytesIO(content))
+        self._read = functools.cache(archive.read)
+        self._storages = member.removesuffix(".pkl")
 
     def find_class(self, module: str, name: str) -> Any:
         if (key := f"{module.partition('.')[0]}.{name}") not in _STAND_INS:
@@ -51,7 +62,7 @@ class _InertUnpickler(pickle.Unpickler):
 
     def persistent_load(self, storage: Any) -> np.ndarray:
         _, dtype, key, *_ = storage
-        return np.frombuffer(self._archive.read(f"{self._storages}/{key}"), dtype)
+        return np.frombuffer(self._read(f"{self._storages}/{key}"), dtype)
 
 
 def read_pruned_init(path: Path) -> np.ndarray:
@@ -60,9 +71,18 @@ def read_pruned_init(path: Path) -> np.ndarray:
         raise MissingFileError(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
+            check_size(archive.filelist, MAX_BYTES)
             stored = _InertUnpickler(archive).load()
-        rows = list(map(_array, stored)) if isinstance(stored, list) else _array(stored)
-        return np.array(rows, np.float64)
+        arrays, size = [], 0
+        for item in stored if isinstance(stored, list) else [stored]:
+            arrays.append(_array(item))
+            # Views and repeats can stand for far more than the file holds.
+            if (size := size + 8 * arrays[-1].size) > MAX_BYTES:
+                raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
+        states = np.array(arrays if isinstance(stored, list) else arrays[0], np.float64)
+        if not np.isfinite(states).all():
+            raise ValueError("it holds NaN or infinity")
+        return states
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InvalidValueError(f"{path} is not a saved array of LIBERO states: {error}.") from None
 

@@ -22,6 +22,8 @@ Corrections = dict[str, dict[int, list[float]]]
 
 def task_folder(spec: TaskSpec, bundle_root: str | Path | None = None) -> Path:
     """`<root>/<suite>/<task>`. A task file of the user's own counts as of the suite `custom`."""
+    if Path(spec.name).name != spec.name or spec.name in ("", ".."):
+        raise InvalidValueError(f"The task's name {spec.name!r} cannot name a folder. Rename it.")
     root = shipped("bundles") if bundle_root is None else Path(bundle_root).expanduser()
     return root / (spec.suite_name or "custom") / spec.name
 
@@ -34,7 +36,7 @@ def load_starts(spec: TaskSpec, model: mujoco.MjModel, folder: Path, corrected: 
         path = folder / "corrections.json"
         try:
             apply_corrections(starts, model, load_corrections(folder))
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             raise InvalidValueError(f"{path} does not fit the bundle beside it: {error}") from None
     return starts
 

@@ -30,7 +30,10 @@ from libero_mjx.state import State
 from libero_mjx.steppable import Steppable, tasks_of
 
 FORMAT_VERSION = 1
-_MAX_BYTES_PER_ARRAY = 4 << 30
+MAX_STEPS = 100_000  # of one episode
+MAX_DEMONSTRATIONS = 100_000
+MAX_BYTES = 32 << 30  # of the arrays that are read from one file
+_DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError, ET.ParseError)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -126,11 +129,18 @@ def load_demonstrations(
             if (version := data.attrs.get("format_version", 1)) != FORMAT_VERSION:
                 raise ValueError(f"its format_version is {version}, and this release reads 1")
             spec = spec or _task_of(path, data.attrs)
+            if len(data) > MAX_DEMONSTRATIONS:
+                raise ValueError(f"it holds more than the limit of {MAX_DEMONSTRATIONS}")
             names = sorted(data, key=lambda name: int(re.sub(r"\D", "", name) or 0))
-            return [_read_demo(spec, data[name], pictures) for name in names]
+            # Compressed or unwritten, an array can be far larger than its file.
+            stored = [_datasets(data[name], pictures) for name in names]
+            if sum(one.nbytes for datasets in stored for one in datasets.values()) > MAX_BYTES:
+                raise ValueError(f"its arrays are larger than the limit of {MAX_BYTES >> 30} GB")
+            pairs = zip(names, stored, strict=True)
+            return [_read_demo(spec, data[name], datasets) for name, datasets in pairs]
     except LiberoError:
         raise
-    except (OSError, KeyError, TypeError, ValueError, AttributeError, ET.ParseError) as error:
+    except _DAMAGE as error:
         raise InvalidValueError(f"{path} is not a file of LIBERO demonstrations: {error}") from None
 
 
@@ -182,13 +192,24 @@ def _task_of(path: Path, attributes: Any) -> TaskSpec:
     return parse_task(_text(attributes["bddl_file_content"]), name, source=str(path))
 
 
-def _read_demo(spec: TaskSpec, group: Any, pictures: bool) -> Demonstration:
-    def read(name: str) -> np.ndarray:
-        if group[name].nbytes > _MAX_BYTES_PER_ARRAY:
-            raise ValueError(f"{group.name}/{name} is larger than the limit of 4 GB")
-        return group[name][()]
+def _datasets(group: Any, pictures: bool) -> dict[str, Any]:
+    """Those of one demonstration that are wanted, not yet read."""
+    seen = [name for name in group.get("obs", ()) if pictures or group["obs"][name].ndim < 3]
+    names = ["actions", "states", *(f"obs/{name}" for name in seen)]
+    names += [name for name in ("robot_states", "labels") if name in group]
+    datasets = {name: group[name] for name in names}
+    if any(len(dataset) > MAX_STEPS for dataset in datasets.values() if dataset.ndim):
+        raise ValueError(f"{group.name} is longer than the limit of {MAX_STEPS} steps")
+    return datasets
 
-    actions, states = read("actions"), read("states")
+
+def _read_demo(spec: TaskSpec, group: Any, datasets: dict[str, Any]) -> Demonstration:
+    arrays = {name: dataset[()] for name, dataset in datasets.items()}
+    actions, states, labels = (
+        arrays.pop("actions"),
+        arrays.pop("states"),
+        arrays.pop("labels", None),
+    )
     if (
         actions.shape[1:] != (ACTION_SIZE,)
         or states.ndim != 2
@@ -197,9 +218,9 @@ def _read_demo(spec: TaskSpec, group: Any, pictures: bool) -> Demonstration:
         raise ValueError(f"{group.name} has actions {actions.shape} and states {states.shape}")
     if not (np.isfinite(actions).all() and np.isfinite(states).all()):
         raise ValueError(f"{group.name} holds NaN or infinity")
-    names = [name for name in group.get("obs", ()) if pictures or group["obs"][name].ndim < 3]
-    obs = {name: _flipped(name, read(f"obs/{name}")) for name in names}
-    obs |= {"robot_states": read("robot_states")} if "robot_states" in group else {}
+    if labels is not None and labels.shape != actions.shape:
+        raise ValueError(f"{group.name} has actions {actions.shape} and labels {labels.shape}")
+    obs = {name.removeprefix("obs/"): _flipped(name, values) for name, values in arrays.items()}
     poses = {}
     if fixtures := layout_of(spec).fixture_names:
         model = ET.fromstring(_text(group.attrs["model_file"]))
@@ -209,5 +230,9 @@ def _read_demo(spec: TaskSpec, group: Any, pictures: bool) -> Demonstration:
                 raise ValueError(f"the model_file of {group.name} lacks {root_body(name)!r}")
             pos, quat = body.get("pos", "0 0 0"), body.get("quat", "1 0 0 0")
             poses[name] = np.array(pos.split(), float), np.array(quat.split(), float)
-    labels = read("labels") if "labels" in group else None
+            if (
+                tuple(map(len, poses[name])) != (3, 4)
+                or not np.isfinite(np.hstack(poses[name])).all()
+            ):
+                raise ValueError(f"the model_file of {group.name} has no valid pose of {name!r}")
     return Demonstration(spec, actions, states, poses, obs, labels)

@@ -1,9 +1,15 @@
 """Downloads, against a package index and a repository on loopback."""
 
+import errno
 import hashlib
 import http.server
 import io
+import os
+import random
 import re
+import socket
+import subprocess
+import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +25,7 @@ ENTRY = manifest.Entry(
     "libero/a.bddl", len(CONTENT), hashlib.sha256(CONTENT).hexdigest(), "pkg==1.0"
 )
 WHEEL = "/pkg-1.0-py3-none-any.whl"
+IN_REPOSITORY = f"/repo/{ENTRY.repository_path}"
 
 
 def wheel_holding(content):
@@ -44,7 +51,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "GET":
             self.server.sent += len(body)
-            self.wfile.write(body)
+            self.server.arrive(self.path)
+            self.wfile.write(body[: len(body) // 2] if self.path in self.server.cut else body)
 
     do_HEAD = do_GET
 
@@ -55,7 +63,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.sent = 0
+        server.sent, server.cut, server.arrive = 0, set(), lambda path: None
         server.pages = {
             "/simple/pkg/": f'<a href="{WHEEL}">{WHEEL[1:]}</a>'.encode(),
             WHEEL: wheel_holding(CONTENT),
@@ -89,7 +97,7 @@ def test_reads_one_member_of_a_wheel_and_only_once(server):
     ids=["absent", "altered", "cut"],
 )
 def test_falls_back_to_the_repository(server, wheel):
-    server.pages |= {WHEEL: wheel, f"/repo/{ENTRY.repository_path}": CONTENT}
+    server.pages |= {WHEEL: wheel, IN_REPOSITORY: CONTENT}
     assert fetched().read_bytes() == CONTENT
 
 
@@ -139,6 +147,69 @@ def test_a_cache_that_cannot_be_written_is_named(server, tmp_path):
     (tmp_path / "cache").write_text("a file, not a folder")
     with pytest.raises(UnavailableError, match="LIBERO_MJX_CACHE"):
         fetched()
+
+
+def test_a_connection_that_drops_keeps_nothing_and_the_next_try_works(server, tmp_path):
+    server.pages[IN_REPOSITORY] = CONTENT
+    server.cut = {WHEEL, IN_REPOSITORY}
+    with pytest.raises(UnavailableError, match=r"(?s)Cannot download libero/a\.bddl.*Incomplete"):
+        fetched()
+    assert not list(tmp_path.rglob("*.*"))
+    server.cut = {WHEEL}
+    assert fetched().read_bytes() == CONTENT
+
+
+def test_no_damage_to_a_wheel_gets_past_or_stops_the_fallback(server):
+    archive, rng = io.BytesIO(), random.Random(0)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as wheel:
+        wheel.writestr(ENTRY.wheel_member, CONTENT)
+    server.pages[IN_REPOSITORY] = CONTENT
+    for _ in range(100):
+        damaged = bytearray(archive.getvalue())
+        damaged[rng.randrange(len(damaged))] ^= rng.randrange(1, 256)
+        server.pages[WHEEL] = bytes(damaged)
+        path = fetched()
+        assert path.read_bytes() == CONTENT
+        path.unlink()
+
+
+def test_without_a_network_the_way_to_work_offline_is_given(server, monkeypatch):
+    monkeypatch.setattr(download, "_RETRY", download._RETRY.new(backoff_factor=0))
+    with socket.socket() as deaf:  # bound, so that nothing else can answer there
+        deaf.bind(("127.0.0.1", 0))
+        nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setenv("LIBERO_MJX_INDEX_URL", nowhere)
+        monkeypatch.setitem(download.REPOSITORIES, "libero", nowhere)
+        with pytest.raises(UnavailableError, match=r"(?s)refused.*download DIR.*LIBERO_MJX_DATA"):
+            fetched()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_cache_is_named_and_still_read(server, tmp_path, full_disk, code):
+    message = f"{tmp_path}.*{os.strerror(code)}.*LIBERO_MJX_CACHE"
+    with full_disk(code), pytest.raises(UnavailableError, match=message):
+        fetched()
+    assert not list(tmp_path.rglob("*.*"))
+    fetched()
+    with full_disk(code):
+        assert fetched().read_bytes() == CONTENT
+
+
+def test_two_processes_fill_one_cache_at_once(server, tmp_path):
+    # Neither gets the index's page until both have found the cache empty.
+    both = threading.Barrier(2, timeout=60)
+    server.arrive = lambda path: path.startswith("/simple") and both.wait()
+    script = (
+        "from libero_mjx.assets import download, store\n"
+        "from libero_mjx.assets.manifest import Entry\n"
+        f"download.REPOSITORIES = {dict(libero=download.REPOSITORIES['libero'])!r}\n"
+        f"store.entries = lambda: {{{ENTRY.path!r}: {ENTRY!r}}}\n"
+        f"print(store.fetch([{ENTRY.path!r}])[0].read_text())"
+    )
+    command = [sys.executable, "-c", script]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
+    assert [process.communicate()[0].strip() for process in processes] == [CONTENT] * 2
+    assert [path.name for path in tmp_path.rglob("*.*")] == ["a.bddl"]
 
 
 def test_physics_needs_under_20_mb():

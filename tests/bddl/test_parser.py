@@ -107,3 +107,23 @@ def test_mutated_files_fail_only_with_a_located_error():
             assert re.match(r"<text>:1:\d+: ", str(error))
             refused += 1
     assert 0 < refused < 400
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(:init", ";" * (1 << 20) + "\n(:init", "1:1: The file is larger than the limit of 1 MB"),
+        ("plate_1 -", " ".join(f"p{n}" for n in range(98)) + " -", "14:.*at most 100 objects"),
+        ("(:init", "(:init " + "(Up a)" * 10_000, "17:5: There can be at most 10000 facts"),
+        ("(:regions", "(:regions " + "(a (:target b))" * 10_000, "5:5: .*at most 10000 regions"),
+        ("((-0.1", "(" + "()" * 10_000 + "(-0.1", "5:.*at most 10000 rectangles"),
+        ("bowl_1 - ", "b" * 1001 + " - ", "13:5: A word can have at most 1000"),
+        ("0.28", "1e39", "6:50: A number can be at most 1000"),
+        ("bowl_1 - ", "bowl\0 - ", "13:5: Found a NUL"),
+    ],
+    ids=lambda value: value[-20:].replace("\0", ""),
+)
+def test_what_is_past_a_limit_is_refused(tmp_path, old, new, message):
+    (tmp_path / "a.bddl").write_text(TASK.replace(old, new))
+    with pytest.raises(BddlError, match=f"a.bddl:{message}"):
+        read_task(tmp_path / "a.bddl")

@@ -1,5 +1,6 @@
 import json
 import pickle
+import random
 import shutil
 import zipfile
 
@@ -104,6 +105,8 @@ def test_fingers_that_both_count_positive_are_understood(tmp_path, copy):
         (lambda d, a: d.update(task_name="other"), ValueError, "task_name"),
         (lambda d, a: d.update(init_ids=[0] * 50), ValueError, "init_ids"),
         (lambda d, a: d.update(init_ids=[[0]]), ValueError, "init_ids"),
+        (lambda d, a: d.update(init_ids=list(range(10**6 + 1))), ValueError, "at most 1000000"),
+        (lambda d, a: d.update(entities=[{}] * 1001), ValueError, "at most 1000 objects"),
         (lambda d, a: d.update(format_version=2), ValueError, "format_version"),
         (lambda d, a: d.pop("entities"), ValueError, "entities"),
         (lambda d, a: d["entities"][0]["joint_names"].reverse(), ValueError, "joint_names"),
@@ -174,3 +177,51 @@ def test_an_init_file_of_tensors_is_read_without_torch(tmp_path):
         archive.writestr("a/data.pkl", tensor)
         archive.writestr("a/data/0", np.arange(9.0).tobytes())
     assert read_pruned_init(tmp_path / "a").tolist() == [[1, 2, 3], [5, 6, 7]]
+
+
+def test_a_bundle_of_format_1_opens():
+    """The files stay as they are: every later release must read them."""
+    starts = load(DATA / "stored/bundles-1")
+    assert starts.init_ids.tolist() == [70, 3]
+    recorded = np.load(DATA / "tasks/libero_goal" / f"{BOWL_ON_PLATE}.npz")
+    np.testing.assert_array_equal(starts.flat_states()[0], recorded["init_state"])
+    assert starts.qpos[1, 9:16].tolist() == [0.1, 0.2, 1, 0, 0, 0, 1]  # from its corrections
+
+
+@pytest.mark.parametrize(
+    ("pickled", "message"),
+    [
+        (pickle.dumps([np.zeros(1 << 15)] * 1025, 4), "limit of 256 MB"),
+        (pickle.dumps(np.array([[0, np.nan]]), 4), "NaN"),
+        (b"]r\xff\xff\xff\x7f.", "damaged"),  # keeps a list as entry two billion of the memo
+    ],
+    ids=["repeats", "nan", "memo"],
+)
+def test_an_init_file_past_the_limits_is_refused(tmp_path, pickled, message):
+    with zipfile.ZipFile(tmp_path / "a", "w") as archive:
+        archive.writestr("a/data.pkl", pickled)
+    with pytest.raises(ValueError, match=message):
+        read_pruned_init(tmp_path / "a")
+
+
+def test_mutated_descriptions_fail_only_with_our_error(tmp_path):
+    shutil.copytree(DATA / "stored/bundles-1", tmp_path, dirs_exist_ok=True)
+    rng, refused = random.Random(0), 0
+    values = [None, -1, 1.5, 10**400, "", "robot", [], [[]], [1], {}, {"a": {}}, True]
+
+    def mutate(node):
+        key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if node[key] and isinstance(node[key], dict | list) and rng.random() < 0.8:
+            return mutate(node[key])
+        node[key] = rng.choice(values)
+
+    for path in sorted(tmp_path.rglob("*.json")) * 75:
+        text = path.read_text()
+        mutate(content := json.loads(text))
+        path.write_text(json.dumps(content))
+        try:
+            load(tmp_path)
+        except lm.LiberoError:
+            refused += 1
+        path.write_text(text)
+    assert 75 < refused < 150
