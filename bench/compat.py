@@ -2,7 +2,8 @@
 
     python -m bench.compat --upstream DIR/python [--only speed|keys]
 
-Speed is measured on one core, in alternating turns.
+Speed is CPU time on one core, in alternating turns. Our reset is timed with `set_init_state`, and
+upstream's without.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from libero_mjx.cli.common import print_table
 from libero_mjx.starts.bundle import read_npz
 
 SCRIPTS = Path(__file__).parents[1] / "tests/adapters/scripts"
-TURNS = 5
+TURNS = 3
 FILMED_STEPS = 10
 
 
@@ -86,33 +87,35 @@ def speed_ratios(upstream: Upstream, task: str) -> tuple[float, float]:
     (file,) = fetch([catalog.bddl_file(episode.spec.name)])
     env = OffScreenRenderEnv(bddl_file_name=file, use_camera_obs=False, ignore_done=True)
 
-    def turn() -> tuple[float, float]:
-        their_step = 1 / upstream_rate(upstream, [episode])
+    def reset() -> None:
         env.reset()
         env.set_init_state(episode.init_state)
+
+    def turn() -> tuple[float, float]:
+        their_step = 1 / upstream_rate(upstream, [episode])
+        reset()
         steps = [_seconds(env.step, action) for action in episode.actions][SETTLE_STEPS:]
         their_reset = upstream.call("time_reset", episode.spec.name)
-        resets = [_seconds(env.reset) for _ in range(100)]
+        resets = [_seconds(reset) for _ in range(100)]
         return their_step / statistics.mean(steps), their_reset / statistics.mean(resets)
 
     turn()  # both compile
-    step, reset = np.median([turn() for _ in range(TURNS)], axis=0)
-    return step, reset
+    return tuple(np.median([turn() for _ in range(TURNS)], axis=0))
 
 
 def _seconds(function: Callable[..., Any], *args: Any) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     function(*args)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def print_speed(python: Path) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    with Upstream(python) as upstream:
+    with Upstream(python, cpu_time=True) as upstream:
         ratios = {task: speed_ratios(upstream, task) for task in TASKS}
     means: Any = tuple(map(statistics.geometric_mean, zip(*ratios.values(), strict=True)))
     print_table(
-        ("Task", "Step, times upstream", "Reset, times upstream"),
+        ("Task", "Step, times upstream (bar: 5)", "Reset (bar: 100)"),
         [(name, f"{x:.1f}", f"{y:.0f}") for name, (x, y) in (ratios | {"Mean": means}).items()],
     )
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 replies, sys.stdout = sys.stdout, sys.stderr  # upstream prints as it pleases
+clock = time.process_time if "--cpu-time" in sys.argv else time.perf_counter
 
-from libero.libero.envs.env_wrapper import ControlEnv  # noqa: E402
+from libero.libero.envs.env_wrapper import ControlEnv, OffScreenRenderEnv  # noqa: E402
 
 
 @functools.lru_cache(maxsize=1)
@@ -42,9 +43,9 @@ def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
         begin(env, episode["state"], episode["fixtures"])
         seconds, success = [], []
         for action in episode["actions"]:
-            started = time.perf_counter()
+            started = clock()
             success.append(bool(env.step(np.array(action))[2]))
-            seconds.append(time.perf_counter() - started)
+            seconds.append(clock() - started)
         results.append(
             {"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds}
         )
@@ -54,9 +55,9 @@ def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def time_reset(bddl: str) -> float:
     env = environment(bddl)
     env.env.hard_reset = True
-    started = time.perf_counter()
+    started = clock()
     env.reset()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def resets(bddl: str, count: int) -> list[dict[str, Any]]:
@@ -84,19 +85,48 @@ def render(
     results = []
     for state in states:
         begin(env, state, fixtures)
-        started = time.perf_counter()
+        started = clock()
         pictures = [
             env.sim.render(size, size, camera_name=name)
             for name in ("agentview", "robot0_eye_in_hand")
         ]
-        seconds = time.perf_counter() - started
+        seconds = clock() - started
         results.append(
             {"pictures": [picture[::-1].tolist() for picture in pictures], "seconds": seconds}
         )
     return results
 
 
-CALLS: dict[str, Any] = {call.__name__: call for call in (render, resets, run, time_reset)}
+@functools.lru_cache(maxsize=1)
+def filmed_environment(bddl: str) -> Any:
+    return OffScreenRenderEnv(bddl_file_name=bddl, camera_heights=256, camera_widths=256)
+
+
+def served(bddl: str, state: list[float], prompt: str, port: int, steps: int) -> float:
+    """The seconds of a step under OpenPI's protocol, with its own client, after settling."""
+    from openpi_client.image_tools import resize_with_pad
+    from openpi_client.websocket_client_policy import WebsocketClientPolicy
+    from robosuite.utils.transform_utils import quat2axisangle
+
+    env, client = filmed_environment(bddl), WebsocketClientPolicy("127.0.0.1", port)
+    begin(env, state, {})
+    for _ in range(10):
+        obs = env.step([0] * 6 + [-1])[0]
+    cameras = {"image": "agentview_image", "wrist_image": "robot0_eye_in_hand_image"}
+    started = clock()
+    for _ in range(steps // 5):
+        seen = {key: resize_with_pad(obs[x][::-1, ::-1], 224, 224) for key, x in cameras.items()}
+        turn = quat2axisangle(obs["robot0_eef_quat"])
+        seen["state"] = np.hstack([obs["robot0_eef_pos"], turn, obs["robot0_gripper_qpos"]])
+        request = {f"observation/{key}": value for key, value in seen.items()}
+        for action in client.infer(request | {"prompt": prompt})["actions"][:5]:
+            obs = env.step(action.tolist())[0]
+    seconds = clock() - started
+    client._ws.close()
+    return seconds / steps
+
+
+CALLS: dict[str, Any] = {call.__name__: call for call in (render, resets, run, served, time_reset)}
 
 for line in sys.stdin:
     request = json.loads(line)
