@@ -55,7 +55,7 @@ def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
     options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "cpu", "renderer": "opengl"}
     setup = Setup(OpenPiPolicy(f"127.0.0.1:{port}"), options)
     # As `evaluate` does, but with one job for all turns, so that only the first compiles.
-    job = setup.job([spec], setup.seeds)
+    job = setup.job([spec])
     trials = [Trial(Key(spec.name, seed), 0) for seed in setup.seeds]
 
     def turn(their_steps: int = STEPS) -> tuple[float, float]:

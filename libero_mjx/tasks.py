@@ -45,7 +45,7 @@ class Tasks:
             scenes, camera_settings, prefer_device=self.engine == "mjx" and not on_cpu()
         )
         self._judge = judge = Judge(scenes, self.max_steps, mask_objects)
-        self._dynamics = dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
+        self._dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
 
         self.starts = StartBank(scenes, self.protocol, settings, start_settings)
         self.init_ids = self.starts.init_ids
@@ -53,14 +53,7 @@ class Tasks:
 
         # Jitted, so that calls outside `jit` compile once too.
         self._observe = jax.jit(self._with_pictures(over_envs(judge)))
-        self._step = {
-            absolute: jax.jit(
-                self._with_pictures(
-                    over_envs(lambda *x, absolute=absolute: judge(dynamics.advance(*x, absolute)))
-                )
-            )
-            for absolute in (False, True)
-        }
+        self._step = {absolute: jax.jit(self._stepper(absolute)) for absolute in (False, True)}
         self._settle = jax.jit(self._with_pictures(over_envs(self._settled)))
         self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
@@ -156,6 +149,12 @@ class Tasks:
                 f"There is no start {init_id} of {self.scenes.specs[task_id].name}. "
                 f"Its init ids are {valid}."
             )
+
+    def _stepper(self, absolute: bool) -> Callable[..., State]:
+        def step(state: State, action: jax.Array) -> State:
+            return self._judge(self._dynamics.advance(state, action, absolute))
+
+        return self._with_pictures(over_envs(step))
 
     def _with_pictures(self, function: Callable[..., State]) -> Callable[..., State]:
         def observed(*args: Any) -> State:

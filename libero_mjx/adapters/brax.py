@@ -91,7 +91,7 @@ def wrap_for_training(
             "Vary the physics with BraxEnv(randomise=...), not randomization_fn."
         )
     if not hasattr(jax, "device_put_replicated"):
-        jax.device_put_replicated = _replicated  # type: ignore[attr-defined]
+        vars(jax)["device_put_replicated"] = _replicated
     batched = _training.VmapWrapper(env)
     return _NewStarts(_training.EpisodeWrapper(batched, episode_length, action_repeat))
 

@@ -29,10 +29,8 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.studies.boss.variants import generate_variants
     from libero_mjx.training.demonstrations import load_demonstrations, save_demonstrations
 
-    demos, folder = (
-        load_demonstrations(args.demonstrations, pictures=False),
-        args.output.expanduser(),
-    )
+    demos = load_demonstrations(args.demonstrations, pictures=False)
+    folder = args.output.expanduser()
     if not demos:
         raise InvalidValueError(f"{args.demonstrations} holds no demonstration.")
     task = demos[0].task
@@ -51,10 +49,9 @@ def run(args: argparse.Namespace) -> int:
     left = [spec for spec, path in notes.items() if not path.exists()]
     cameras = args.cameras is not None and (args.cameras or True)
     settings = {"cameras": cameras, "image_size": args.image_size, "seed": args.seed}
+    settings |= common.env_settings(args)
     with progress_bar("Variants", len(left), True) as advance:
-        for made in left and augment_demonstrations(
-            demos, left, **settings, **common.env_settings(args)
-        ):
+        for made in augment_demonstrations(demos, left, **settings) if left else ():
             path = notes[made.variant]
             # A run that was killed just here left the file without its note.
             if made.demonstrations and not path.with_suffix(".hdf5").exists():

@@ -9,8 +9,10 @@ from libero_mjx.evaluation.tallies import Rows, grouped, tally
 _SHARES = ("rate", "interval", "gap", "coverage", "regression", "rpd", "dubr", "share", "bound")
 _ONLY_IF_ANY = ("faults", "errors", "not_run")
 _IN_BRIEF = ("shift", "chains", "by_event", "all_events")
-_DETAILS = ("preserved", "persistent_failures", "base_interval", "changed_interval")
-_DETAILS += ("stratified_gap_interval", "query_coverage", "mean_exposure", "alone_rate")
+_DETAILS = (
+    *("preserved", "persistent_failures", "base_interval", "changed_interval"),
+    *("stratified_gap_interval", "query_coverage", "mean_exposure", "alone_rate"),
+)
 _HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
 _HEADINGS |= {"with_an_rpd": "With an RPD", "mean_positive_rpd": "Mean positive RPD"}
 

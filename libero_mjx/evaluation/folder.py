@@ -41,7 +41,7 @@ def shard_folders(folder: Path) -> list[Path]:
 
 def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
     """By the dotted name of each setting."""
-    found = {}
+    found: dict[str, tuple[Any, Any]] = {}
     for name in first | second:
         a, b = first.get(name), second.get(name)
         if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():

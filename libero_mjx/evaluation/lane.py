@@ -55,7 +55,9 @@ class Lane:
         places = np.repeat(np.arange(len(self._trials)), self._arms)
         rows = {place: self._row(trial) for place, trial in new.items()}
         filler = next(iter(rows.values()))
-        columns = jax.tree.map(lambda *x: np.stack(x), *(rows.get(p, filler) for p in places))
+        columns = jax.tree.map(
+            lambda *x: np.stack(x), *(rows.get(p, filler) for p in places.tolist())
+        )
         fresh = self._programs.fresh(params, *columns)
         if self.slots is None:
             self.slots = dataclasses.replace(fresh, running=np.zeros(len(places), bool))
@@ -86,7 +88,7 @@ class Lane:
             self.slots = dataclasses.replace(self.slots, running=running)
 
     def harvest(self) -> Iterator[Outcome]:
-        is_running = np.asarray(self.slots.running).reshape(-1, self._arms).any(axis=1)
+        is_running: Any = np.asarray(self.slots.running).reshape(-1, self._arms).any(axis=1)
         ended = {p: t for p, t in enumerate(self._trials) if t is not None and not is_running[p]}
         slots = jax.device_get(dataclasses.replace(self.slots, memory=None)) if ended else None
         for place, trial in ended.items():
@@ -138,4 +140,4 @@ class Lane:
 
     def _trail(self, slot: Slot) -> Trail:
         frames = 1 - (-int(slot.state.steps) // self._programs.trail_stride)
-        return Trail(slot.trail[:frames].copy(), slot.state.fixture_poses.copy())
+        return Trail(slot.trail[:frames].copy(), np.array(slot.state.fixture_poses))

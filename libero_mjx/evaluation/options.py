@@ -152,7 +152,8 @@ class Setup:
     def settings(self, specs: Sequence[TaskSpec], **more: Any) -> dict[str, Any]:
         """What decides the outcomes. A run resumes only if all of it is the same."""
         options, protocol = self.options, dataclasses.asdict(self.protocol)
-        bundles, restore = options.bundle_root, options.restore_image
+        bundles = options.bundle_root
+        restore: Any = options.restore_image
         settings = {
             "policy": self.policy_name,
             "checkpoints": {name: digest(params) for name, params in self.checkpoints.items()},
@@ -172,7 +173,8 @@ class Setup:
         return json.loads(json.dumps(settings | more, default=int))
 
     def _overridden(self, protocol: Protocol, served: str | None) -> Protocol:
-        options, changes = self.options, {}
+        options = self.options
+        changes: dict[str, Any] = {}
         if served:
             own = get_protocol(served)
             changes["image_convention"] = own.image_convention

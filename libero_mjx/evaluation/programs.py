@@ -72,8 +72,8 @@ class Programs:
 
         def first_memory(slots: Slot) -> Any:
             assert self._policy
-            one = jax.tree.map(lambda x: x[0], (params, self._seen(slots)))
-            return self._policy.init(*one, jax.random.key(0))
+            own, state = jax.tree.map(lambda x: x[0], (params, self._seen(slots)))
+            return self._policy.init(own, state, jax.random.key(0))
 
         shapes = jax.eval_shape(first_memory, slots)
         memory = jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), shapes)
@@ -178,7 +178,8 @@ def _like(memory: Any, new: Any) -> Any:
     def describe(tree: Any) -> Any:
         return jax.tree.map(jnp.shape, tree)
 
-    if jax.tree.structure(new) != jax.tree.structure(memory) or describe(new) != describe(memory):
+    structures: Any = jax.tree.structure(new), jax.tree.structure(memory)
+    if structures[0] != structures[1] or describe(new) != describe(memory):
         raise InvalidValueError(
             f"A Policy's act must return a memory shaped as init's: {describe(memory)}, "
             f"not {describe(new)}."

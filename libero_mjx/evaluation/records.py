@@ -52,7 +52,8 @@ class Record:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Record":
-        record = cls(**fields | {key: tuple(fields[key]) for key in ("atoms", "atoms_reached")})
+        fields = fields | {key: tuple(fields[key]) for key in ("atoms", "atoms_reached")}
+        record = cls(**fields)
         texts = record.task, record.case, record.checkpoint, record.arm
         if record.status not in STATUSES or record.success is not is_success(record.status):
             raise ValueError("its status and success do not agree")

@@ -48,7 +48,8 @@ class Results:
         """Further tables, by name, if this is the run of a study."""
         if self.settings.get("study") not in STUDIES:
             return {}
-        analyse, tables = STUDIES[self.settings["study"]], collections.defaultdict(list)
+        analyse = STUDIES[self.settings["study"]]
+        tables: dict[str, Rows] = collections.defaultdict(list)
         for checkpoint, records in grouped(self.records, lambda r: r.checkpoint).items():
             label = {"checkpoint": checkpoint} if checkpoint else {}
             for name, rows in analyse(records).items():

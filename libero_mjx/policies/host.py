@@ -48,7 +48,7 @@ class CallablePolicy(HostPolicy):
         try:
             actions = np.asarray(result).astype(np.float32)
         except (TypeError, ValueError):
-            actions = np.zeros(())
+            actions = np.zeros((), np.float32)
         chunks = actions[:, None] if actions.ndim == 2 else actions
         if chunks.shape[::2] != (count, ACTION_SIZE) or chunks.ndim != 3 or not chunks.size:
             given = actions.shape if actions.ndim else type(result).__name__

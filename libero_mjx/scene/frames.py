@@ -103,7 +103,7 @@ def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> tuple[jax
     return materialise(_compose(root[..., :3], quat, *pose))
 
 
-def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+def dot(a: jax.Array, b: jax.Array | np.ndarray) -> jax.Array:
     """Over the last axis, with no matrix unit involved: a GPU's would round to TF32."""
     first, *others = jnp.unstack(a * b, axis=-1)
     return sum(others, first)

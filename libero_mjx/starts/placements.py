@@ -117,7 +117,7 @@ def _joint_ranges(spec: TaskSpec, model: mujoco.MjModel) -> tuple[Any, Any, Any]
         addresses = model.jnt_qposadr[is_scalar & joints]
         bounds[:, addresses] = np.c_[list(categories[owner].joint_starts[fact.relation.lower()])]
         draw[addresses] = addresses[:1]
-    return *bounds, draw
+    return bounds[0], bounds[1], draw
 
 
 def _site(model: mujoco.MjModel, fact: Predicate, argument: int) -> Any:

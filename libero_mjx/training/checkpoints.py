@@ -43,7 +43,7 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
 
     def restore(key: Any, like: Any) -> Any:
         name, expected = jax.tree_util.keystr(key), _plain(like)
-        value = stored["rest"].get(name) if expected.size else expected
+        value: Any = stored["rest"].get(name) if expected.size else expected
         if value is None or value.shape != expected.shape:
             raise InvalidValueError(f"{path} has no {name} of shape {expected.shape}.")
         if _is_key(like):

@@ -76,7 +76,7 @@ def demonstration(
 ) -> Demonstration:
     """From the states before each action, as NumPy arrays."""
     seen, vector = states.obs, state_vector(states.obs)
-    obs = {
+    obs: dict[str, Any] = {
         "ee_pos": vector[:, :3],
         "ee_ori": vector[:, 3:6],
         "ee_states": vector[:, :6],
@@ -103,7 +103,8 @@ class _Recorder:
         self._tasks.sample_start(key, task_id)  # raises if the task has no room for an object
         for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, _BATCH):
             keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(_BATCH))
-            carry, parts = self._begin(keys, task_id), []
+            carry = self._begin(keys, task_id)
+            parts: list[Any] = []
             while len(parts) * _STEPS_AT_ONCE < limit:
                 with uninterrupted():
                     carry, part = jax.block_until_ready(self._continue(carry))

@@ -1,4 +1,4 @@
-"""The caches of settled starts and compiled programs, when they are damaged or cannot be written."""
+"""The caches of settled starts and compiled programs, damaged or unwritable."""
 
 import os
 import subprocess

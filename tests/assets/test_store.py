@@ -202,7 +202,7 @@ def test_two_processes_fill_one_cache_at_once(server, tmp_path):
     script = (
         "from libero_mjx.assets import download, store\n"
         "from libero_mjx.assets.manifest import Entry\n"
-        f"download.REPOSITORIES = {dict(libero=download.REPOSITORIES['libero'])!r}\n"
+        f"download.REPOSITORIES = {{'libero': {download.REPOSITORIES['libero']!r}}}\n"
         f"store.entries = lambda: {{{ENTRY.path!r}: {ENTRY!r}}}\n"
         f"print(store.fetch([{ENTRY.path!r}])[0].read_text())"
     )

@@ -72,7 +72,8 @@ def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
     def atom(fact: Predicate) -> int:
         return spec.goal_state.index(fact)
 
-    early, late = [], []
+    early: list[Skill] = []
+    late: list[Skill] = []
     # Shutting comes first, as an open drawer is in the way of the others.
     for fact in sorted(wanted, key=lambda fact: fact.relation.lower() != "close"):
         relation, name = fact.relation.lower(), fact.entity_name or ""
@@ -112,11 +113,10 @@ def _owner(spec: TaskSpec, name: str) -> str:
 def _blank(shapes: Shapes) -> Skill:
     world, zero = shapes.frames.on_body(0), np.zeros(3)
     grasps = stack_padded([Grasp(zero, _IDENTITY, 0.0, 0.0)])
-    return Skill(
-        *(False, 0, world, 0, grasps, 0),
-        *(False, 0, 0.0, 0.0, False),
-        *(zero[None], zero, world, 0, np.zeros(2), _IDENTITY, zero),
-    )
+    common: Any = False, 0, world, 0, grasps, 0
+    of_a_joint: Any = False, 0, 0.0, 0.0, False
+    of_a_carry: Any = zero[None], zero, world, 0, np.zeros(2), _IDENTITY, zero
+    return Skill(*common, *of_a_joint, *of_a_carry)
 
 
 def _joint_skill(shapes: Shapes, relation: str, name: str, atom: int) -> Skill | None:

@@ -39,7 +39,7 @@ class Augmented(NamedTuple):
 
 
 class _Inherited(NamedTuple):
-    """A demonstration's start in a variant's joint order, and which parts of it the variant keeps."""
+    """A demonstration's start in a variant's joint order, and the parts that the variant keeps."""
 
     qpos: np.ndarray
     qvel: np.ndarray
@@ -124,17 +124,16 @@ class _Replays:
         keeps_placement = np.zeros(self._tables.placements.present.shape[1], bool)
         placed = [fact.entity_name in unmoved for fact in placing_facts(spec)]
         keeps_placement[: len(placed)] = placed
-        ranges = start_table(self._original, old)[:2], start_table(spec, model)[:2]
+        old_ranges = np.array(start_table(self._original, old)[:2])
+        ranges = np.array(start_table(spec, model)[:2])
         # For each value, where it is in a demonstration's flat state. 0 is for those not kept.
         qpos, qvel = np.zeros(scenes.nq, int), np.zeros(scenes.nv, int)
         for joint in map(model.joint, range(model.njnt)):
             if mujoco.mj_name2id(old, mujoco.mjtObj.mjOBJ_JOINT, joint.name) < 0:
                 continue
             before, is_free = old.joint(joint.name), joint.type == mujoco.mjtJoint.mjJNT_FREE
-            bounds = [
-                np.array(r)[:, j.qposadr] for r, j in zip(ranges, (before, joint), strict=True)
-            ]
-            if joint.name.removesuffix("_joint0") in unmoved if is_free else np.allclose(*bounds):
+            is_alike = np.allclose(old_ranges[:, before.qposadr], ranges[:, joint.qposadr])
+            if joint.name.removesuffix("_joint0") in unmoved if is_free else is_alike:
                 places, dofs = (np.arange(7), np.arange(6)) if is_free else (0, 0)
                 qpos[joint.qposadr + places] = 1 + before.qposadr + places
                 qvel[joint.dofadr + dofs] = 1 + old.nq + before.dofadr + dofs
@@ -180,10 +179,10 @@ def _unmoved(original: TaskSpec, variant: TaskSpec) -> set[str]:
         name, place = fact.arguments
         old, new = (spec.regions.get(place) for spec in (original, variant))
         # By the middle, since BOSS's files shrink some regions to a point.
-        middles = [
+        was, now = (
             np.reshape(r.ranges, (-1, 2)).mean(0) if r and r.ranges else 0 for r in (old, new)
-        ]
-        is_alike = fact.key.lower() in before and np.allclose(*middles, atol=0.005)
+        )
+        is_alike = fact.key.lower() in before and np.allclose(was, now, atol=0.005)
         (unmoved if is_alike and (new.target if new else place) not in moved else moved).add(name)
     return unmoved
 

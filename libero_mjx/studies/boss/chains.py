@@ -66,7 +66,8 @@ class _Chained(Scenario):
     def _handed_over(self, slot: Slot) -> Slot:
         course, state = slot.extra._replace(position=slot.extra.position + 1), slot.state
         task_id = row(course.skills, course.position)
-        home, poses = row(self._homes, (task_id, course.seed % row(self._start_counts, task_id)))
+        start = course.seed % row(self._start_counts, task_id)
+        home, poses = map(jnp.asarray, row(self._homes, (task_id, start)))
         dofs = np.arange(len(state.qvel))
         is_zeroed = 1 + row(self._nq, task_id) + dofs >= _FIRST_ZEROED
         state = dataclasses.replace(
@@ -77,7 +78,8 @@ class _Chained(Scenario):
             fixture_poses=poses if self._quirks else state.fixture_poses,
         )
         # The next goal is first checked after a step.
-        kept = {"steps": state.steps, "init_id": state.init_id, "success": jnp.asarray(False)}
+        kept: dict[str, Any] = {"steps": state.steps, "init_id": state.init_id}
+        kept["success"] = jnp.asarray(False)
         return dataclasses.replace(
             slot,
             state=dataclasses.replace(self._tasks.restart(state), **kept),

@@ -66,7 +66,7 @@ class Changer:
         return rule(spec)
 
     def _pick(self, choices: Sequence[Any]) -> Any:
-        return choices[self._rng.integers(len(choices))] if len(choices) else None
+        return choices[int(self._rng.integers(len(choices)))] if len(choices) else None
 
     def _move(self, spec: TaskSpec) -> TaskSpec | None:
         name = self._pick([name for name in spec.object_names if name not in _of_interest(spec)])
@@ -82,7 +82,7 @@ class Changer:
 
     def _add_on_table(self, spec: TaskSpec) -> TaskSpec | None:
         rectangles = _spare_rectangles(spec)
-        index, workspace = self._rng.integers(len(rectangles)), arena_of(spec).workspace_name
+        index, workspace = int(self._rng.integers(len(rectangles))), arena_of(spec).workspace_name
         name, ranges = f"spare_region_{index}", (rectangles[index],)
         region = RegionSpec(
             name, workspace, ranges, (0.0, 0.0), (0, 0, 1, 0), spec.problem_location

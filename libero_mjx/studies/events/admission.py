@@ -55,7 +55,8 @@ class Admission:
                 ends = jax.device_get(self._wait(batch[0], batch[2], np.arange(TILE) < len(rows)))
             for place, index in enumerate(rows):
                 end = jax.tree.map(lambda x, place=place: x[place], ends)
-                verdicts[index] &= self._stays(*fired[index], end)
+                event, before, after = fired[index]
+                verdicts[index] &= self._stays(event, before, after, end)
         return verdicts
 
     def _fired(self, task_id: Any, start: Any, event: Event) -> tuple[Event, State, State]:
@@ -84,14 +85,15 @@ class Admission:
         return not (has_slipped or is_spoilt)
 
     def _touches_anything_new(self, event: Event, before: State, after: State) -> bool:
-        spec, model = self._scenes.specs[after.task_id], self._scenes.model_of(after.task_id)
+        task_id = int(after.task_id)
+        spec, model = self._scenes.specs[task_id], self._scenes.model_of(task_id)
         names = np.compress(_moved(event)[: len(spec.object_names)], spec.object_names)
         moved = {model.body(root_body(name)).id for name in names}
         return any(moved & pair for pair in self._touching(after) - self._touching(before))
 
     def _touching(self, state: State) -> set[frozenset[int]]:
         """Pairs of root bodies. What an object stands on is left out: the drop tests that."""
-        model = self._scenes.model_of(state.task_id)
+        model = self._scenes.model_of(int(state.task_id))
         data = self._data[self._scenes.of_task[state.task_id]]
         data.qpos = state.qpos[: model.nq]
         data.mocap_pos, data.mocap_quat = np.split(state.fixture_poses[: model.nmocap], [3], 1)

@@ -102,7 +102,7 @@ class Event:
         """A weaker event brings back fewer objects."""
         return (self.turn > 0) & (self.turn - 1 < self.strength * self.turn.max(initial=0))
 
-    def _put(self, env: Steppable, state: State, which: jax.Array, spots: jax.Array) -> State:
+    def _put(self, env: Steppable, state: State, which: jax.Array, spots: Any) -> State:
         def rows(addresses: Any, count: int) -> jax.Array:
             return jnp.where(which, addresses, len(state.qpos))[:, None] + np.arange(count)
 
@@ -134,7 +134,7 @@ def _corrupted(picture: jax.Array, std: Any, share: Any, key: jax.Array) -> jax.
     shape = np.array(picture.shape[:2])
     sides = jnp.round(shape * jnp.sqrt(jnp.minimum(share, 1))).astype(jnp.int32)
     corner = jax.random.randint(block_key, (2,), 0, shape - sides + 1)
-    offsets = np.moveaxis(np.indices(shape), 0, -1) - corner
+    offsets = np.moveaxis(np.indices(picture.shape[:2]), 0, -1) - corner
     is_covered = ((offsets >= 0) & (offsets < sides)).all(-1, keepdims=True)
     noisy = picture + std * jax.random.normal(noise_key, picture.shape)
     return jnp.where(is_covered, 0, noisy).clip(0, 255).astype(jnp.uint8)

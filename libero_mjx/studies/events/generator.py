@@ -80,7 +80,8 @@ def _admitted(
             if admission.has_room(candidate):
                 yield scenario, candidate
 
-    waiting, admitted = {key: with_room(*key) for key in wanted}, {}
+    waiting = {key: with_room(*key) for key in wanted}
+    admitted: dict[tuple[int, str, int], manifest.CaseScenario] = {}
     for _ in range(_MOST_SIMULATED):
         tried = {key: choice for key, left in waiting.items() if (choice := next(left, None))}
         verdicts = admission([candidate for _, candidate in tried.values()])

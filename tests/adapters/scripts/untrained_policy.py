@@ -1,4 +1,4 @@
-"""Saves a small ACT policy with LIBERO's features, untrained, in the folder given as an argument."""
+"""Saves a small ACT policy with LIBERO's features, untrained, in the folder that is named."""
 
 import sys
 
