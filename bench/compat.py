@@ -27,7 +27,7 @@ from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv
 from libero_mjx.assets.store import fetch
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
-from libero_mjx.starts.bundle import read_npz
+from libero_mjx.archives import read_npz
 
 SCRIPTS = Path(__file__).parents[1] / "tests/adapters/scripts"
 TURNS = 3

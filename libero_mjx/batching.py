@@ -4,6 +4,7 @@ XLA's CPU backend rounds differently as it fuses and vectorises code for each sh
 arithmetic runs in kernels of one fixed shape that XLA may not merge with the code around them.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from libero_mjx.errors import UnavailableError
+from libero_mjx.memory import check_fits
 
 TILE = 32  # envs that a kernel with envs on its last axis handles at once
 
@@ -49,6 +51,9 @@ def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
         )
         inner = jax.tree.leaves(full)[0].shape[1]
         result = flat(*jax.tree.map(lambda x: x.reshape(size * inner, *x.shape[2:]), full))
+        # What has no env axis is not stored once for each.
+        own = itertools.compress(jax.tree.leaves(args), jax.tree.leaves(is_batched))
+        check_fits(size * inner, (list(own), result))
         return (
             jax.tree.map(lambda x: x.reshape(size, inner, *x.shape[1:]), result),
             jax.tree.map(lambda _: True, result),

@@ -38,6 +38,10 @@ class UnavailableError(LiberoError, RuntimeError):
     """Something that must come from outside, such as a download or a library, cannot be had."""
 
 
+class BatchTooLargeError(LiberoError, MemoryError):
+    """A batch needs more memory than the machine has."""
+
+
 class BddlError(InvalidValueError):
     """A task file is wrong. The message starts with `file:line:column`."""
 

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import jax
 import numpy as np
 
 import libero_mjx as lm
+from libero_mjx.evaluation.options import Setup
 from libero_mjx.replay import load_episodes
 
 DATA = Path(__file__).parent / "data"
@@ -66,3 +68,15 @@ def assert_same_bits(a, b):
     pairs = zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True)
     for (path, first), second in pairs:
         assert np.asarray(first).tobytes() == np.asarray(second).tobytes(), path
+
+
+def share_programs(monkeypatch, cache):
+    """Makes runs of the same tasks, protocol and starts compile once."""
+
+    def job(*args, original=Setup.job, **keywords):
+        made = original(*args, **keywords)
+        scenario = getattr(made.scenario, "keywords", {})
+        key = made.specs, repr((made.protocol, made.starts, made.renderer, scenario))
+        return dataclasses.replace(made, compiled=cache.setdefault(key, {}))
+
+    monkeypatch.setattr(Setup, "job", job)

@@ -66,8 +66,10 @@ def _measure(
     task: str, num_envs: int, seconds: float, started: float, settings: Any
 ) -> list[Measurement]:
     env = make(task, **settings)
-    keys = jax.random.split(jax.random.key(0), num_envs)
     reset, step = jax.jit(jax.vmap(env.reset)), jax.jit(jax.vmap(env.step))
+    # A batch that is too large is refused here, before any of it is made.
+    reset.eval_shape(jax.ShapeDtypeStruct((num_envs,), jax.random.key(0).dtype))
+    keys = jax.random.split(jax.random.key(0), num_envs)
     state = jax.block_until_ready(step(reset(keys), np.zeros((num_envs, 7), np.float32)))
     first_step_seconds = time.time() - started
     peak_memory_bytes = _peak_memory_bytes()  # before the measuring adds its own

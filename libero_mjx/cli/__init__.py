@@ -46,6 +46,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (LiberoError, OSError) as error:
         print(f"libero-mjx: error: {error}", file=sys.stderr)
         return 2
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's
+            raise
+        advice = "Use fewer envs at a time (--num-envs, --batch-size), or smaller pictures."
+        print(f"libero-mjx: error: Out of memory. {advice}\n{error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
 

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from libero_mjx.cli import common
@@ -38,9 +37,13 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.render.video import Film
 
     env = make(args.task_name, bundle_root=args.bundle_root, **common.env_settings(args))
-    init_ids = args.init_ids or _first_ids(env.init_ids, args.num_envs)
-    starts = jax.device_get({init_id: env.reset_to(init_id) for init_id in set(init_ids)})
-    state = jax.tree.map(lambda *rows: np.stack(rows), *map(starts.get, init_ids))
+    count = len(args.init_ids) if args.init_ids else args.num_envs or 2
+    # A batch that is too large is refused here, before any of it is made.
+    jax.eval_shape(jax.vmap(env.reset_to), jax.ShapeDtypeStruct((count,), np.int32))
+    init_ids = args.init_ids or np.resize(env.init_ids, count).tolist()
+    distinct, rows = np.unique(init_ids, return_inverse=True)
+    starts = jax.device_get([env.reset_to(init_id) for init_id in distinct.tolist()])
+    state = jax.tree.map(lambda *fields: np.stack(fields)[rows], *starts)
     film = Film(env, args.video, args.camera, args.size)
     film.add(state)
     rng = np.random.default_rng(abs(args.seed))
@@ -83,9 +86,3 @@ def run(args: argparse.Namespace) -> int:
             else "OK"
         )
     return int(state.fault.any())
-
-
-def _first_ids(stored: Sequence[int], num_envs: int | None) -> list[int]:
-    if not stored:
-        return [0]  # `reset_to` says what is missing
-    return [stored[env % len(stored)] for env in range(num_envs or 2)]

@@ -6,9 +6,10 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import filelock
+import msgspec
 
 from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
 from libero_mjx.evaluation.records import Record
@@ -16,6 +17,34 @@ from libero_mjx.evaluation.results import Results, ordered
 from libero_mjx.files import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
+
+
+class _Protocol(TypedDict):
+    name: str
+    step_limit: int | None
+    suite_step_limits: dict[str, int]
+    settle_steps: int
+    image_size: int
+    image_convention: str
+
+
+class _Settings(TypedDict):
+    """Those that reports and merges read. The others are only compared."""
+
+    policy: str
+    tasks: dict[str, Any]
+    checkpoints: dict[str, Any]
+    protocol: _Protocol
+    engine: str
+    renderer: str | None
+    shard: tuple[int, int] | None
+    study: NotRequired[str]
+
+
+class _Run(TypedDict):
+    settings: _Settings
+    machine: dict[str, Any]
+    planned: int
 
 
 def load_results(folder: str | Path) -> Results:
@@ -27,12 +56,11 @@ def load_results(folder: str | Path) -> Results:
         raise MissingFileError(f"{folder} holds no run.json, so it is no run's folder.{hint}")
     run = read_versioned_json(folder / "run.json", FORMAT_VERSION)
     try:
-        records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
-        return Results(dict(run["settings"]), dict(run["machine"]), int(run["planned"]), records)
-    except InvalidValueError:
-        raise
-    except (KeyError, TypeError, ValueError) as error:
-        raise InvalidValueError(f"{folder / 'run.json'} is damaged: {error!r}.") from None
+        msgspec.convert(run, _Run)
+    except msgspec.ValidationError as error:
+        raise InvalidValueError(f"{folder / 'run.json'} is damaged: {error}.") from None
+    records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
+    return Results(run["settings"], run["machine"], run["planned"], records)
 
 
 def shard_folders(folder: Path) -> list[Path]:
@@ -118,7 +146,7 @@ def _read_records(path: Path) -> Iterable[Record]:
         if line.strip():
             try:
                 record = Record.from_json(json.loads(line))
-            except (KeyError, TypeError, ValueError, RecursionError) as error:
+            except (ValueError, msgspec.ValidationError, RecursionError) as error:
                 raise InvalidValueError(
                     f"{path}:{number}: This is not an episode's record: {error}. "
                     "Delete the line, and the episode will be run again."

@@ -55,9 +55,8 @@ class Lane:
         places = np.repeat(np.arange(len(self._trials)), self._arms)
         rows = {place: self._row(trial) for place, trial in new.items()}
         filler = next(iter(rows.values()))
-        columns = jax.tree.map(
-            lambda *x: np.stack(x), *(rows.get(p, filler) for p in places.tolist())
-        )
+        listed = [rows.get(place, filler) for place in places.tolist()]
+        columns = jax.tree.map(lambda *x: np.stack(x), *listed)
         fresh = self._programs.fresh(params, *columns)
         if self.slots is None:
             self.slots = dataclasses.replace(fresh, running=np.zeros(len(places), bool))

@@ -83,10 +83,11 @@ class Options:
 
     def __post_init__(self) -> None:
         least = dict.fromkeys(("settle_steps", "policy_seed", "videos"), 0)
+        most = {"episodes": 1_000_000}
         counts = ("episodes", "max_steps", "actions_per_query", "batch_size", "ray_workers")
         for name in (*least, *counts):
-            if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name), least.get(name, 1))
+            if (value := getattr(self, name)) is not None:
+                whole_number(name, value, least.get(name, 1), most.get(name, 2**31 - 1))
         choices = {"starts": STARTS, "language": _LANGUAGES, "renderer": RENDERERS}
         for name, valid in (choices | {"image_convention": tuple(IMAGE_CONVENTIONS)}).items():
             if getattr(self, name) not in (None, *valid):

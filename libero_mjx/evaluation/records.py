@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import msgspec
+
 STATUSES = ("success", "failure", "fault", "error", "not_run")
 
 
@@ -52,13 +54,9 @@ class Record:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Record":
-        fields = fields | {key: tuple(fields[key]) for key in ("atoms", "atoms_reached")}
-        record = cls(**fields)
-        texts = record.task, record.case, record.checkpoint, record.arm
+        record = msgspec.convert(fields, cls)
         if record.status not in STATUSES or record.success is not is_success(record.status):
             raise ValueError("its status and success do not agree")
-        if {type(record.seed), type(record.step)} != {int} or set(map(type, texts)) != {str}:
-            raise ValueError("a field has the wrong type")
         return record
 
 

@@ -76,7 +76,7 @@ def _programs(job: Job, scenario: Scenario, policy: Any) -> Programs:
 
 
 def _play_compiled(job: Job, scenario: Scenario, queues: Queues) -> Iterator[Outcome]:
-    policy: Any = job.policy or expert(scenario.suite)
+    policy: Any = job.policy or job.cached((scenario, expert), lambda: expert(scenario.suite))
     programs = _programs(job, scenario, policy)
     params = jax.tree.map(
         lambda *x: jax.numpy.stack(x), *(job.checkpoints[name] for name in queues)

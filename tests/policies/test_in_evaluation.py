@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import BOWL_ON_PLATE, episode_of, play, random_actions
+from helpers import BOWL_ON_PLATE, episode_of, play, random_actions, share_programs
 from PIL import Image
 from policies import mocks
 
@@ -20,22 +20,12 @@ from libero_mjx.render import gl_context
 # Every run has two envs to a lane, so that all of them share one set of programs.
 SHORT = {"episodes": 4, "max_steps": 7, "engine": "cpu", "videos": 0}
 CHUNK = random_actions(10)
-_compiled = collections.defaultdict(dict)
+_compiled = {}
 
 
 @pytest.fixture(autouse=True)
 def _compile_once(monkeypatch):
-    def job(*args, original=Setup.job, **keywords):
-        made = original(*args, **keywords)
-        return dataclasses.replace(made, compiled=_compiled[repr(made.protocol)])
-
-    monkeypatch.setattr(Setup, "job", job)
-
-
-@pytest.fixture
-def opengl():
-    if not gl_context.backend():
-        pytest.skip("There is no OpenGL")
+    share_programs(monkeypatch, _compiled)
 
 
 def suite_of(protocol):

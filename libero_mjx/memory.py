@@ -1,0 +1,24 @@
+"""Refuses a batch that cannot fit while it is traced, before the system would end the process."""
+
+import math
+from typing import Any
+
+import jax
+import psutil
+
+from libero_mjx.errors import BatchTooLargeError
+
+
+def check_fits(envs: int, arrays: Any) -> None:
+    """`arrays` are those that go into and come out of one call, so the need is a lower bound."""
+    needed = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(arrays))
+    if needed > (capacity := _capacity()):
+        raise BatchTooLargeError(
+            f"A batch of {envs:,} envs needs at least {needed / 1e9:,.1f} GB of memory, and there "
+            f"are {capacity / 1e9:,.1f} GB. Use fewer envs at a time, or smaller pictures."
+        )
+
+
+def _capacity() -> int:
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()]
+    return (sum(limits) or psutil.virtual_memory().total) * jax.process_count()

@@ -1,0 +1,233 @@
+"""The expert on two tasks, with a step limit that only one of them fits in."""
+
+import dataclasses
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import BOWL_ON_PLATE, share_programs
+
+import libero_mjx as lm
+from libero_mjx.cli import main
+from libero_mjx.evaluation import runner
+from libero_mjx.render import gl_context
+
+TASKS = ["turn_on_the_stove", "open_the_top_drawer_and_put_the_bowl_inside"]
+SHORT = {"episodes": 4, "max_steps": 110, "batch_size": 3, "engine": "cpu", "videos": 0}
+WORDS = ["eval", "--policy", "expert", "--task", *TASKS]
+WORDS += [f"--{name}={value}" for name, value in SHORT.items()]
+_compiled = {}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _compile_once():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        share_programs(monkeypatch, _compiled)
+        yield
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    lm.evaluate(TASKS, "expert", **SHORT, output=(path := tmp_path_factory.mktemp("run")))
+    return path
+
+
+@pytest.fixture
+def whole(folder):
+    return lm.load_results(folder)
+
+
+def lines_of(folder):
+    path = folder / "episodes.jsonl"
+    return path.read_bytes().splitlines(keepends=True) if path.exists() else []
+
+
+def test_each_episode_has_a_record_and_each_task_a_rate(whole):
+    stove, drawer = whole.records[:4], whole.records[4:]
+    assert [(r.task, r.start, r.seed) for r in whole.records] == [
+        (task, seed, seed) for task in TASKS for seed in range(4)
+    ]
+    assert all(r.success and r.atoms == (True,) and 20 < r.step < 110 for r in stove)
+    assert {(r.status, r.step, r.atoms_reached) for r in drawer} == {("failure", 110, (False,))}
+    assert [row["rate"] for row in whole.tasks] == [1, 0]
+    assert whole.suites[0]["interval"] == pytest.approx((0.215, 0.785), abs=1e-3)
+    assert (whole.settings["engine"], whole.settings["protocol"]["name"]) == ("cpu", "upstream")
+
+
+def test_shards_merge_into_the_same_records(whole, tmp_path, capsys):
+    assert main([*WORDS, "--shard", "1/2", "-o", str(tmp_path)]) == 0
+    assert main(["merge", str(tmp_path)]) == 2
+    assert "Shard 0/2 is missing" in capsys.readouterr().err
+    assert main([*WORDS, "--shard", "0/2", "-o", str(tmp_path)]) == 0
+    for _ in range(2):
+        assert lm.merge_results(tmp_path).records == whole.records
+    assert len(lines_of(tmp_path)) == 8
+
+
+def test_a_log_cut_in_mid_line_resumes_without_loss_or_repeats(folder, whole, tmp_path):
+    shutil.copy(folder / "run.json", tmp_path)
+    kept = lines_of(folder)[:3]
+    (tmp_path / "episodes.jsonl").write_bytes(b"".join(kept) + lines_of(folder)[3][:40])
+    assert lm.evaluate(TASKS, "expert", **SHORT, output=tmp_path).records == whole.records
+    assert lines_of(tmp_path)[:3] == kept
+    assert len(lines_of(tmp_path)) == 8
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [({"max_steps": 111}, "step_limit"), ({"episodes": 5}, "seeds"), ({"policy_seed": 1}, "seed")],
+)
+def test_resuming_with_other_settings_is_refused(folder, change, named):
+    before = lines_of(folder)
+    with pytest.raises(lm.LiberoError, match=f"cannot be resumed.*{named}"):
+        lm.evaluate(TASKS, "expert", **SHORT | change, output=folder)
+    assert lines_of(folder) == before
+
+
+def test_compare_pairs_by_episode(folder, whole, tmp_path, capsys):
+    shutil.copy(folder / "run.json", tmp_path)
+    lost = {"status": "failure", "success": False}
+    changed = [dataclasses.asdict(r) | (lost if r.seed < 3 else {}) for r in whole.records[1:]]
+    (tmp_path / "episodes.jsonl").write_text("".join(json.dumps(r) + "\n" for r in changed[::-1]))
+    assert main(["compare", str(folder), str(tmp_path), "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [result["total"][key] for key in ("pairs", "regressions", "gains")] == [7, 2, 0]
+    assert result["unpaired"] == [1, 0]
+    assert main(["compare", str(folder), str(tmp_path)]) == 0
+    assert "-28.6%" in capsys.readouterr().out
+
+
+def test_the_command_prints_rates_with_their_conditions(folder, capsys):
+    assert main([*WORDS, "-o", str(folder)]) == 0
+    text = capsys.readouterr().out
+    assert all(x in text for x in ("turn_on_the_stove", "51.0% to 100.0%", "at most 110 steps"))
+
+
+def test_a_fault_is_retried_with_more_room_and_then_reported_apart(monkeypatch):
+    rooms = []
+
+    def faulty(job, suite, trials, original=runner._play_once):
+        for outcome in original(job, suite, trials):
+            seed = outcome.trial.key.seed
+            if outcome.records[0].success and (seed == 0 or (seed == 1 and not rooms)):
+                fault = {"status": "fault", "success": None, "fault": True}
+                outcome.records[0] = dataclasses.replace(outcome.records[0], **fault)
+            yield outcome
+
+    # The C engine's least room is more than any stock scene can fill.
+    monkeypatch.setattr(runner, "_play_once", faulty)
+    monkeypatch.setattr(
+        runner.Job, "with_engine", lambda job, max_contacts: rooms.append(max_contacts) or job
+    )
+    results = lm.evaluate(TASKS, "expert", **SHORT)
+    assert rooms == [8000, 32000]
+    assert [r.status for r in results.records[:3]] == ["fault", "success", "success"]
+    assert [results.tasks[0][key] for key in ("scored", "rate", "faults")] == [3, 1, 1]
+
+
+def test_checkpoints_are_swept_together_with_memory_and_chunks():
+    def act(params, queries, state, key):
+        # An action of NaN ends the episode, so its step shows the memory and the chunk's length.
+        return queries + 1, jnp.zeros((3, 7)) / (queries < params["queries"])
+
+    policy = lm.Policy(act, lambda params, state, key: 0)
+    checkpoints = {"short": {"queries": 1}, "longer": {"queries": 2}, "sound": {"queries": 9}}
+    options = {"episodes": 3, "max_steps": 8, "batch_size": 6, "engine": "cpu"}
+    results = lm.evaluate(BOWL_ON_PLATE, policy, checkpoints=checkpoints, **options)
+    assert [(r.checkpoint, r.status, r.step) for r in results.records] == [
+        outcome
+        for outcome in (("short", "error", 3), ("longer", "error", 6), ("sound", "failure", 8))
+        for _ in range(3)
+    ]
+
+
+def test_a_published_protocol_never_falls_back_to_another_renderer(monkeypatch):
+    monkeypatch.setattr(gl_context, "backend", lambda: None)
+    with pytest.raises(lm.LiberoError, match="need the renderer 'opengl'"):
+        lm.evaluate(BOWL_ON_PLATE, np.zeros, cameras=True, protocol="openvla")
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "message"),
+    [
+        ("exprt", {}, "Did you mean 'expert'"),
+        ("no_such_module:act", {}, "Cannot import"),
+        ("json:act", {}, "Unknown name in json"),
+        ("expert", {"episode": 3}, "Did you mean 'episodes'"),
+        ("expert", {"episodes": 0}, "episodes must be"),
+        ("expert", {"seeds": [1, 1]}, "distinct"),
+        ("expert", {"shard": (2, 2)}, "from 0 to n - 1"),
+        ("expert", {"protocol": "raw"}, "needs max_steps"),
+        ("expert", {"checkpoints": {"a": 1}}, "is not one"),
+    ],
+)
+def test_wrong_arguments_write_nothing(tmp_path, policy, options, message):
+    with pytest.raises(lm.LiberoError, match=message):
+        lm.evaluate(BOWL_ON_PLATE, policy, output=tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_outcomes_do_not_depend_on_the_batch_or_the_order(whole):
+    options = SHORT | {"episodes": None, "seeds": [53, 1, 0], "batch_size": 40}
+    others = lm.evaluate([BOWL_ON_PLATE, *TASKS[::-1]], "expert", **options).records[3:]
+    assert len(others) == 6
+    assert all(dataclasses.replace(r, seed=r.seed % 50) in whole.records for r in others)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_run_that_is_stopped_resumes(whole, tmp_path, how, status):
+    words = [*WORDS, "--batch-size=1", "-o", str(tmp_path)]
+    # A test runner in the background ignores SIGINT, and its children would too.
+    script = "import signal, runpy; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    script += "runpy.run_module('libero_mjx', run_name='__main__')"
+    with subprocess.Popen([sys.executable, "-c", script, *words], stderr=subprocess.PIPE) as run:
+        while not lines_of(tmp_path) and run.poll() is None:
+            time.sleep(0.01)
+        run.send_signal(how)
+        assert b"Traceback" not in run.communicate()[1]
+    assert run.returncode == status
+    assert 0 < len(before := lines_of(tmp_path)) < 8
+    assert lm.evaluate(TASKS, "expert", **SHORT, output=tmp_path).records == whole.records
+    assert lines_of(tmp_path)[: len(before)] == before
+    assert len(lines_of(tmp_path)) == 8
+
+
+@pytest.mark.slow
+def test_two_ray_workers_give_the_same_records(whole, tmp_path):
+    pytest.importorskip("ray")
+    words = [*WORDS, "--ray-workers=2", "-o", str(tmp_path)]
+    subprocess.run([sys.executable, "-m", "libero_mjx", *words], check=True, timeout=900)
+    assert lm.load_results(tmp_path).records == whole.records
+
+
+@pytest.mark.slow
+def test_a_full_pool_on_mjx_is_retried_with_a_larger_one():
+    idle = lm.Policy(lambda params, memory, state, key: (None, jnp.zeros(7)))
+    options = {"engine": "mjx", "max_contacts": 20, "episodes": 1, "max_steps": 1}
+    (record,) = lm.evaluate(BOWL_ON_PLATE, idle, **options).records
+    assert (record.status, record.details) == ("failure", {"retried_with_contacts": 80})
+
+
+def test_a_lifelong_run_keeps_each_tasks_earliest_best_policy():
+    expert, given = lm.expert(lm.make_suite(TASKS, engine="cpu")), []
+
+    def act(is_on, memory, state, key):
+        memory, action = expert.act(None, memory, state, key)
+        return memory, is_on * action
+
+    def learn(task_id, kept):
+        given.append(kept and kept.params)
+        for is_on in ((0.0, 1.0, 0.0), (0.0, 1.0))[task_id]:
+            yield lm.Policy(act, expert.init, params=is_on)
+
+    results = lm.evaluate_lifelong(TASKS, learn, **SHORT | {"episodes": 1})
+    assert (results.curves, given) == (((0, 1, 0), (0, 0)), [None, 1])
+    np.testing.assert_array_equal(results.matrix, [[1, np.nan], [0, 0]])
