@@ -5,13 +5,13 @@ import random
 import shutil
 
 import pytest
-from helpers import BOWL_ON_PLATE, DATA, TASK
+from helpers import DATA, TASK
 
 import libero_mjx as lm
 from libero_mjx.evaluation.report import write_reports
 
 STORED = DATA / "stored/results-1"
-ODD_NAME = "=1+1<img src=x><b>\"é, ../{{ 7 * 7 }}"
+ODD_NAME = '=1+1<img src=x><b>"é, ../{{ 7 * 7 }}'
 
 
 @pytest.fixture
@@ -29,8 +29,8 @@ def test_a_folder_of_format_1_opens():
     assert [(r.task, r.seed, r.status) for r in results.records] == [
         ("turn_on_the_stove", 0, "success"),
         ("turn_on_the_stove", 51, "success"),
-        (BOWL_ON_PLATE, 0, "failure"),
-        (BOWL_ON_PLATE, 51, "failure"),
+        ("open_the_top_drawer_and_put_the_bowl_inside", 0, "failure"),
+        ("open_the_top_drawer_and_put_the_bowl_inside", 51, "failure"),
     ]
     assert (results.success_rate, results.planned, results.settings["policy"]) == (0.5, 4, "expert")
 

@@ -1,7 +1,5 @@
 """Servers and Python functions, driven by `evaluate`."""
 
-import collections
-import dataclasses
 import json
 import threading
 
@@ -13,9 +11,7 @@ from policies import mocks
 
 import libero_mjx as lm
 from libero_mjx.cli import main
-from libero_mjx.evaluation.options import Setup
 from libero_mjx.policies.host import state_vector
-from libero_mjx.render import gl_context
 
 # Every run has two envs to a lane, so that all of them share one set of programs.
 SHORT = {"episodes": 4, "max_steps": 7, "engine": "cpu", "videos": 0}
