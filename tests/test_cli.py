@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -9,15 +8,6 @@ from helpers import BOWL_ON_PLATE, DATA, TASK, with_goal
 from libero_mjx import catalog
 from libero_mjx.assets.store import fetch
 from libero_mjx.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*words):
-        assert main([*map(str, words), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    return run
 
 
 def test_tasks(run):

@@ -1,0 +1,67 @@
+import dataclasses
+
+import jax
+import mujoco
+import numpy as np
+import pytest
+from helpers import shared_env
+
+import libero_mjx as lm
+from libero_mjx.physics.variation import Variation
+
+
+def slide_of_the_plate(engine):
+    """How far it slides from a push, with less, equal and more friction."""
+    env = shared_env(engine=engine)
+    state, joint = env.reset_to(0), env.mj_model.joint("plate_1_joint0")
+    pushed = dataclasses.replace(state, qvel=state.qvel.at[joint.dofadr[0]].set(0.3))
+    states = jax.vmap(lambda factor: env.vary(pushed, friction=factor))(np.array([0.5, 1, 2]))
+    for _ in range(2):
+        states = jax.vmap(env.step)(states, np.zeros((3, 7)))
+    return np.asarray((states.qpos - state.qpos)[:, joint.qposadr[0]])
+
+
+def test_friction_shortens_a_slide():
+    less, equal, more = slide_of_the_plate("cpu")
+    assert less > 1.4 * equal and equal > more > 0
+
+
+@pytest.mark.slow
+def test_both_engines_vary_alike():
+    np.testing.assert_allclose(slide_of_the_plate("mjx"), slide_of_the_plate("cpu"), rtol=0.1)
+
+
+@pytest.mark.parametrize("engine", ["cpu", pytest.param("mjx", marks=pytest.mark.slow)])
+def test_a_heavy_object_pushes_a_light_one_further(engine):
+    env = shared_env(engine=engine)
+    state, names = env.reset_to(0), ("akita_black_bowl_1", "cream_cheese_1")
+    bowl, cheese = (env.mj_model.joint(f"{name}_joint0") for name in names)
+    # In the air, where nothing else slows them.
+    qpos, qvel = np.array(state.qpos), np.array(state.qvel)
+    qpos[bowl.qposadr[0] :][:3], qpos[cheese.qposadr[0] :][:3] = (0.3, 0, 1.5), (0.41, 0, 1.53)
+    qvel[bowl.dofadr[0]] = 1
+    thrown = dataclasses.replace(state, qpos=qpos, qvel=qvel)
+    masses = np.where(np.array(env.object_names) == names[0], np.c_[[0.1, 1, 10]], 1)
+    states = jax.vmap(lambda mass: env.vary(thrown, mass=mass))(masses)
+    for _ in range(2):
+        states = jax.vmap(env.step)(states, np.zeros((3, 7)))
+    light, equal, heavy = states.qvel[:, cheese.dofadr[0]]
+    assert 0 < 1.5 * light < equal < heavy / 1.2
+
+
+def test_the_fields_are_those_that_mujoco_derives():
+    model = shared_env().mj_model.__copy__()
+    fields = Variation(model).fields(np.array([[1, 3, 1, 1, 1]]))
+    is_first = model.body_rootid == model.body(f"{shared_env().object_names[0]}_main").id
+    model.body_mass[is_first] *= 3
+    model.body_inertia[is_first] *= 3
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    for name, values in fields.items():
+        rows = slice(1, None) if name == "body_subtreemass" else ...  # the world's is not used
+        np.testing.assert_allclose(values[0][rows], getattr(model, name)[rows], 1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("factors", [{"mass": 0}, {"friction": np.nan}, {"mass": [1, 2]}])
+def test_impossible_factors_are_refused(factors):
+    with pytest.raises(lm.LiberoError, match="factor"):
+        shared_env().vary(shared_env().reset_to(0), **factors)

@@ -1,0 +1,48 @@
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+from helpers import DATA, assert_same_bits, shared_env
+
+import libero_mjx as lm
+from libero_mjx import training
+
+PARAMS = {"layer": {"weights": np.arange(6, dtype=np.float32).reshape(2, 3)}}
+
+
+def test_a_checkpoint_of_format_1_opens():
+    """The files stay as they are: every later release must read them."""
+    folder, like = DATA / "stored/checkpoints-1", {"key": jax.random.key(0), "count": np.int32(0)}
+    step, params, rest = training.load_checkpoint(folder, PARAMS, like)
+    assert (step, rest["count"], rest["key"]) == (7, 3, jax.random.key(5))
+    assert_same_bits([params, training.load_params(folder)], [PARAMS, PARAMS])
+
+
+def test_the_latest_step_comes_back_with_optimiser_and_env(tmp_path):
+    env, moments = shared_env(), optax.adam(1).init(PARAMS)
+    assert training.load_checkpoint(tmp_path, PARAMS, moments) == (0, PARAMS, moments)
+    later = jax.tree.map(lambda x: x + 1, (PARAMS, moments))
+    training.save_checkpoint(tmp_path, 9, PARAMS, (moments, env.reset_to(0)))
+    training.save_checkpoint(tmp_path, 10, later[0], (later[1], env.reset_to(1)))
+    step, *loaded = training.load_checkpoint(tmp_path, PARAMS, (moments, env.reset_to(0)))
+    assert step == 10
+    assert_same_bits(loaded, [later[0], (later[1], env.reset_to(1))])
+    assert_same_bits(training.load_params(tmp_path / "9"), PARAMS)
+
+
+def test_what_does_not_fit_is_named(tmp_path):
+    with pytest.raises(lm.LiberoError, match="no checkpoint"):
+        training.load_params(tmp_path)
+    training.save_checkpoint(tmp_path, 1, PARAMS)
+    with pytest.raises(lm.LiberoError, match="already"):
+        training.save_checkpoint(tmp_path, 1, PARAMS)
+    with pytest.raises(lm.LiberoError, match="another network"):
+        training.load_checkpoint(tmp_path, {"weights": np.zeros(2)})
+    (tmp_path / "2").mkdir()
+    with pytest.raises(lm.LiberoError, match="cannot be read"):
+        training.load_params(tmp_path)
+    (tmp_path / "checkpoints.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(lm.LiberoError, match="'format_version' is 2"):
+        training.load_params(tmp_path / "1")
