@@ -15,8 +15,7 @@ import libero_mjx as lm
 from bench.upstream import Upstream
 from libero_mjx import catalog
 
-# Between them: every arena, regions with several rectangles, yaw, objects on and in others, open
-# drawers and doors, and a lit stove.
+# Between them: every arena, yaw, objects on and in others, open drawers and doors, a lit stove.
 TASKS = (
     *("libero_spatial/3", "libero_spatial/4", "libero_object/0", "libero_goal/0", "libero_10/0"),
     *("libero_10/5", "libero_10/9", "libero_90/0", "libero_90/39", "libero_90/16"),

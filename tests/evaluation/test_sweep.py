@@ -109,6 +109,7 @@ def test_the_command_prints_rates_with_their_conditions(folder, capsys):
     assert all(x in text for x in ("turn_on_the_stove", "51.0% to 100.0%", "at most 110 steps"))
 
 
+@pytest.mark.slow
 def test_a_fault_is_retried_with_more_room_and_then_reported_apart(monkeypatch):
     rooms = []
 
@@ -216,6 +217,7 @@ def test_a_full_pool_on_mjx_is_retried_with_a_larger_one():
     assert (record.status, record.details) == ("failure", {"retried_with_contacts": 80})
 
 
+@pytest.mark.slow
 def test_a_lifelong_run_keeps_each_tasks_earliest_best_policy():
     expert, given = lm.expert(lm.make_suite(TASKS, engine="cpu")), []
 
@@ -231,3 +233,8 @@ def test_a_lifelong_run_keeps_each_tasks_earliest_best_policy():
     results = lm.evaluate_lifelong(TASKS, learn, **SHORT | {"episodes": 1})
     assert (results.curves, given) == (((0, 1, 0), (0, 0)), [None, 1])
     np.testing.assert_array_equal(results.matrix, [[1, np.nan], [0, 0]])
+
+
+def test_a_suite_is_learnt_in_the_order_that_is_asked_for():
+    with pytest.raises(lm.LiberoError, match=lm.get_suite_task_names("libero_goal")[4]):
+        lm.evaluate_lifelong("libero_goal", lambda task_id, kept: [], task_order_index=1)

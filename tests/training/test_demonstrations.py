@@ -63,9 +63,10 @@ def test_pictures_are_stored_upside_down_as_liberos_are(demos, tmp_path):
     assert_same_bits(training.load_demonstrations(path)[0].obs["agentview_rgb"], pictures)
 
 
-def test_a_replay_reaches_the_recorded_success(demos, file, run):
-    print(run("replay", file, "--engine", "cpu"))
-    raise AssertionError
+def test_a_replay_reaches_the_recorded_success(file, run):
+    rows = run("replay", file, "--engine", "cpu")["episodes"]
+    assert [row["success"] for row in rows] == [True, True]
+    assert max(row["object_drift"] for row in rows) < 1e-3
 
 
 def test_stacked_steps_pair_each_state_with_the_labels_that_follow(demos):

@@ -1,0 +1,201 @@
+import dataclasses
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import assert_same_bits, shared_env
+
+import libero_mjx as lm
+from libero_mjx import training
+from libero_mjx.bddl.parser import parse_task
+from libero_mjx.bddl.printer import format_task
+from libero_mjx.evaluation.records import Record
+from libero_mjx.evaluation.scenario import Slot
+from libero_mjx.evaluation.study_tables import STUDIES
+from libero_mjx.studies.boss import chains, variants
+from libero_mjx.studies.boss.rules import POOLS
+from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, write_suite
+
+OPEN_TOP = "KITCHEN_SCENE1_open_the_top_drawer_of_the_cabinet"
+BOWL_ON_TOP = "KITCHEN_SCENE1_put_the_black_bowl_on_top_of_the_cabinet"
+BRIEF = {"engine": "cpu", "videos": 0, "episodes": 2}
+
+
+def drawn(task, count, changes=1, seed=0):
+    source = variants._drawn(lm.get_task_spec(task), changes, POOLS["stock"], seed)
+    return list(itertools.islice(source, count))
+
+
+def facts(spec):
+    return frozenset(fact.key.lower() for fact in spec.initial_state)
+
+
+def edited(task, name, *replacements):
+    text = format_task(lm.get_task_spec(task))
+    for old, new in replacements:
+        assert old in text
+        text = text.replace(old, new, 1)
+    return parse_task(text, name)
+
+
+def with_object(task, name, category, place):
+    declared = "(:objects", f"(:objects {category}_1 - {category} "
+    return edited(task, name, declared, ("(:init", f"(:init (On {category}_1 {place}) "))
+
+
+def records(task, arm, outcomes, case="", **details):
+    return [
+        Record(
+            *(task, "boss", seed, seed, "success" if won else "failure", bool(won), 1, (), ()),
+            fault=False,
+            case=case,
+            arm=arm,
+            details=details,
+        )
+        for seed, won in enumerate(outcomes)
+    ]
+
+
+def test_there_are_44_skills_and_each_chain_stays_in_one_scene():
+    assert len(set(SKILLS)) == 44 and len(CHAINS) == 10
+    assert all(len({SKILLS[i].split("_")[1] for i in chain}) == 1 for chain in CHAINS)
+
+
+@pytest.mark.parametrize("changes", [1, 2, 3])
+def test_variants_are_distinct_and_keep_the_goal(changes):
+    for task in (*SKILLS[::11], "libero_object/0", "libero_10/5"):
+        original, made = lm.get_task_spec(task), drawn(task, 5, changes)
+        assert len(set(map(facts, made))) == 5
+        assert {len(facts(spec) - facts(original)) for spec in made} == {changes}
+        assert {str(spec.goal) for spec in made} == {str(original.goal)}
+
+
+def test_the_seed_decides_the_variants():
+    first, again, other = (list(map(facts, drawn(OPEN_TOP, 6, seed=seed))) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.slow
+def test_a_variant_that_falls_or_meets_its_goal_is_not_kept():
+    specs = [
+        with_object(OPEN_TOP, "sound", "butter", "plate_1"),
+        edited(OPEN_TOP, "solved", ("(:init", "(:init (Open wooden_cabinet_1_top_region) ")),
+        edited(
+            OPEN_TOP,
+            "off_the_table",
+            ("(:regions", "(:regions (far (:target kitchen_table) (:ranges ((1 1 1.1 1.1)))) "),
+            ("(:objects", "(:objects butter_1 - butter "),
+            ("(:init", "(:init (On butter_1 kitchen_table_far) "),
+        ),
+    ]
+    assert variants.settles(specs).tolist() == [True, False, False]
+
+
+def test_rpd_and_dubr_of_a_worked_example():
+    skills = records("a", "original", [1, 1, 1, 1]) + records("b", "original", [0, 0])
+    for task, case, outcomes in ("a", "x", [1, 0, 0, 0]), ("a", "y", [1, 1]), ("b", "z", [1, 0]):
+        skills += records(task, "ch1", outcomes, case, starts="stored")
+    tables = STUDIES["boss"](skills)
+    assert [row["rpd"] for row in tables["variants"]] == [0.75, 0, None]
+    assert (tables["shift"][0]["affected_share"], tables["shift"][0]["mean_positive_rpd"]) == (
+        0.5,
+        0.75,
+    )
+    chain = records("a", "alone", [1, 1, 1, 0]) + records("b", "alone", [1, 0])
+    for completed in (0, 1, 1, 2):
+        chain += records("a", "chained", [completed == 2], "c", skills="ab", completed=completed)
+    (row,) = STUDIES["chains"](chain)["chains"]
+    assert (row["upper_bound"], row["completed_share"]) == (0.375, [0.75, 0.25])
+    assert row["dubr"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("quirks", [False, True])
+def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
+    suite = lm.make_suite([OPEN_TOP, BOWL_ON_TOP], engine="cpu", protocol="raw")
+    before = suite.reset_to(3, 0)
+    before = dataclasses.replace(
+        before, qpos=before.qpos + 0.01, qvel=before.qvel + 0.1, steps=np.int32(70)
+    )
+    course = chains._Course(*map(np.int32, ([0, 1], 2, 800, 3, 0)))
+    slot = Slot(before, course, *[np.int32(0)] * 9)
+    after, home = chains._Chained(suite, 2, quirks)._handed_over(slot).state, suite.reset_to(3, 1)
+    assert (after.task_id, after.steps) == (1, 70)
+    assert_same_bits([after.qpos[:9], after.qpos[9:]], [home.qpos[:9], before.qpos[9:]])
+    assert_same_bits(after.fixture_poses, (home if quirks else before).fixture_poses)
+    assert after.qvel[:9].all() == quirks != after.qvel[-1].all()
+
+
+@pytest.mark.slow
+def test_a_users_chain_shares_its_budget(run):
+    words = "chains", "--policy", "expert", "--chain", BOWL_ON_TOP, OPEN_TOP, "--episodes", 2
+    results = run(*words, "--max-steps", 150, "--videos", 0)
+    (row,) = results["study"]["chains"]
+    assert (row["chain"], row["rate"], row["upper_bound"], row["dubr"]) == ("own_1", 1, 1, 0)
+    steps = [one["step"] for one in results["episodes"] if one["arm"] == "chained"]
+    assert min(steps) > 150
+
+
+def test_a_chain_over_two_scenes_is_refused():
+    with pytest.raises(lm.LiberoError, match="cannot be carried over"):
+        lm.evaluate_chains("expert", [[OPEN_TOP, "libero_goal/0"]])
+
+
+@pytest.mark.slow
+def test_a_variant_without_its_object_is_named_and_not_run(tmp_path):
+    made = [with_object(OPEN_TOP, name, name, "plate_1") for name in ("butter", "potato")]
+    write_suite(tmp_path, "mine", {OPEN_TOP: made})
+    results = lm.evaluate_boss("expert", OPEN_TOP, boss_root=tmp_path, **BRIEF)
+    assert [(row["variant"], row["rpd"]) for row in results.study["variants"]] == [
+        ("mine/butter", 0)
+    ]
+    (left_out,) = results.study["not_run"]
+    assert left_out["case"] == "mine/potato" and "object potato" in left_out["not_run_because"]
+    assert (len(results.records), results.success_rate) == (6, 1)
+
+
+def test_a_mapping_cannot_lead_out_of_its_folder(tmp_path):
+    write_suite(tmp_path, "mine", {OPEN_TOP: drawn(OPEN_TOP, 1)})
+    with pytest.raises(lm.LiberoError, match="inside bddl_files"):
+        BossFolder(tmp_path).load("mine", "../../a.bddl")
+
+
+@pytest.mark.slow
+def test_bosss_own_files_and_starts_load():
+    if not (outside := os.environ.get("LIBERO_OUTSIDE_TASKS")):
+        pytest.skip("LIBERO_OUTSIDE_TASKS names no folder with a copy of BOSS")
+    root = Path(outside) / "boss"
+    results = lm.evaluate_boss("expert", OPEN_TOP, boss_root=root, variants="ch1", **BRIEF)
+    (row,) = results.study["variants"]
+    assert (row["starts"], row["original_rate"]) == ("stored", 1)
+
+
+@pytest.mark.slow
+def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
+    env = shared_env(BOWL_ON_TOP)
+    demos = training.collect_demonstrations(env, 2)
+    demos.append(dataclasses.replace(demos[0], actions=0 * demos[0].actions))
+    variant = with_object(BOWL_ON_TOP, "variant", "butter", "plate_1")
+    (made,) = lm.augment_demonstrations(demos, [variant], engine="cpu")
+    assert (made.success_idx, made.failure_idx) == ([0, 1], [2])
+    changed = lm.make(variant, engine="cpu", num_starts=1)
+    for old, new in zip(demos, made.demonstrations, strict=False):
+        was = env.reset_from(old.states[0], old.fixture_poses)
+        now = changed.reset_from(new.states[0], new.fixture_poses)
+        butter, *others = now.obs["object_pos"]
+        np.testing.assert_allclose(others, was.obs["object_pos"], atol=1e-6)
+        assert_same_bits([now.qpos[:9], now.fixture_poses], [was.qpos[:9], was.fixture_poses])
+        assert np.linalg.norm(butter - others[env.object_names.index("plate_1")]) < 0.04
+
+
+@pytest.mark.slow
+def test_the_commands_write_variants_and_augment_in_them(run, tmp_path):
+    written = run("variants", "--task", OPEN_TOP, "--count", 2, "-o", tmp_path)
+    files = sorted(Path(written["folder"]).iterdir())
+    (demos,) = run("collect", "--task", OPEN_TOP, "--episodes", 2, "-o", tmp_path)["files"]
+    words = "augment", demos["file"], "--variants", *files, "-o", tmp_path / "more"
+    first = run(*words)
+    assert run(*words) == first and len(files) == 2
+    kept = [training.load_demonstrations(path) for path in (tmp_path / "more").glob("*.hdf5")]
+    assert sum(map(len, kept)) == sum(first["kept"].values()) > 0
