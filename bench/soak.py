@@ -16,6 +16,7 @@ import numpy as np
 import libero_mjx as lm
 from libero_mjx import training
 
+_BATCH = 130
 _HELD = 25  # steps for which a saturated action stays, so that the arm gets to hit things
 
 
@@ -40,12 +41,13 @@ def faults(tasks: list[str], starts: int, steps: int) -> list[tuple[str, int, st
         last = training.rollout(suite, acting, state, key, steps, latch=False).state
         return last.fault | (last.steps != steps) | ~jnp.isfinite(last.qpos).all()
 
-    for task_id, name in enumerate(tasks):
-        # Tasks take different starts, so that a share of the run still covers all fifty.
-        places, kinds = np.indices((starts, 2)).reshape(2, -1)
-        chosen = (task_id * starts + places) % 50
-        for row in np.flatnonzero(ends_badly(np.full_like(chosen, task_id), chosen, kinds)):
-            found.append((name, int(chosen[row]), ("random", "saturated")[kinds[row]]))
+    task_ids, places, kinds = np.indices((len(tasks), starts, 2)).reshape(3, -1)
+    # Tasks take different starts, so that a share of the run still covers all fifty.
+    episodes = np.column_stack([task_ids, (task_ids * starts + places) % 50, kinds])
+    for first in range(0, len(episodes), _BATCH):
+        batch = episodes[first : first + _BATCH]
+        for task_id, start, kind in batch[np.asarray(ends_badly(*batch.T))].tolist():
+            found.append((tasks[task_id], start, ("random", "saturated")[kind]))
             print("Fault:", *found[-1], flush=True)
     return found
 
