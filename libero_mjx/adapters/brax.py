@@ -98,6 +98,7 @@ def wrap_for_training(
 
 class _NewStarts(_base.Wrapper):  # type: ignore[name-defined]
     def reset(self, rng: jax.Array) -> Any:
+        rng = jax.random.key_data(rng)  # Brax takes the batch's shape from keys of the old kind
         state = self.env.reset(rng)
         return state.replace(info=state.info | {"rng": rng})
 

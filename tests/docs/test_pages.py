@@ -45,5 +45,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_and_command_is_in_the_manual():
-    commands = [f"`{name}" for name in cli.COMMANDS]
+    commands = [f"`{name}" for name in cli._COMMANDS]
     assert not [name for name in (*lm.__all__, *training.__all__, *commands) if name not in MANUAL]

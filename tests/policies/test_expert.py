@@ -6,6 +6,7 @@ import libero_mjx as lm
 SHORT = {"engine": "cpu", "videos": 0}
 
 
+@pytest.mark.slow
 def test_it_solves_a_task_that_is_in_no_suite(tmp_path):
     goal = "(And (Open cabinet_1_top_region) (On bowl_1 plate_1))"
     text = with_goal(goal).replace("(-0.1 -0.2 0.0 -0.1)", "(-0.2 -0.25 0.1 -0.05)")

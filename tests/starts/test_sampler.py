@@ -39,8 +39,11 @@ def test_objects_share_a_region_of_two_rectangles_without_overlap(tmp_path):
 
 
 def test_an_impossible_placement_names_the_object_and_the_region(tmp_path):
-    crowded = TASK.replace("(-0.1 -0.2 0.0 -0.1)", "(-0.1 -0.2 -0.03 -0.13)")
-    with pytest.raises(lm.LiberoError, match=r"plate_1.*kitchen_table_left"):
+    plates = [f"plate_{number}" for number in range(2, 20)]
+    facts = "".join(f"(On {name} kitchen_table_left)" for name in plates)
+    crowded = TASK.replace("plate_1 - plate", " ".join(["plate_1", *plates, "- plate"]))
+    crowded = crowded.replace("(On cabinet_1", facts + "(On cabinet_1")
+    with pytest.raises(lm.LiberoError, match=r"plate_\d+.*kitchen_table_left"):
         env_of(crowded, tmp_path).sample_start(KEYS[0])
 
 

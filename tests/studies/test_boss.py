@@ -46,13 +46,10 @@ def with_object(task, name, category, place):
 
 
 def records(task, arm, outcomes, case="", **details):
+    common = {"task": task, "suite": "boss", "arm": arm, "case": case, "details": details}
     return [
         Record(
-            *(task, "boss", seed, seed, "success" if won else "failure", bool(won), 1, (), ()),
-            fault=False,
-            case=case,
-            arm=arm,
-            details=details,
+            start=seed, seed=seed, status=("failure", "success")[won], success=bool(won), **common
         )
         for seed, won in enumerate(outcomes)
     ]
@@ -113,14 +110,14 @@ def test_rpd_and_dubr_of_a_worked_example():
 
 @pytest.mark.parametrize("quirks", [False, True])
 def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
-    suite = lm.make_suite([OPEN_TOP, BOWL_ON_TOP], engine="cpu", protocol="raw")
-    before = suite.reset_to(3, 0)
+    suite = lm.make_suite([OPEN_TOP, BOWL_ON_TOP], engine="cpu", protocol="boss")
+    raw, before = lm.make_suite(suite.specs, engine="cpu", protocol="raw"), suite.reset_to(3, 0)
     before = dataclasses.replace(
         before, qpos=before.qpos + 0.01, qvel=before.qvel + 0.1, steps=np.int32(70)
     )
     course = chains._Course(*map(np.int32, ([0, 1], 2, 800, 3, 0)))
     slot = Slot(before, course, *[np.int32(0)] * 9)
-    after, home = chains._Chained(suite, 2, quirks)._handed_over(slot).state, suite.reset_to(3, 1)
+    after, home = chains._Chained(suite, 2, quirks)._handed_over(slot).state, raw.reset_to(3, 1)
     assert (after.task_id, after.steps) == (1, 70)
     assert_same_bits([after.qpos[:9], after.qpos[9:]], [home.qpos[:9], before.qpos[9:]])
     assert_same_bits(after.fixture_poses, (home if quirks else before).fixture_poses)

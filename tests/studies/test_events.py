@@ -21,6 +21,7 @@ from libero_mjx.studies.events.substrates import Substrates
 from libero_mjx.studies.events.tables import event_table
 
 VISUAL = ("camera_shift", "sensor_noise_onset", "illumination_switch", "visual_theme_switch")
+SOUP = "pick_up_the_alphabet_soup_and_place_it_in_the_basket"  # every event is possible in it
 BRIEF = {"engine": "cpu", "videos": 0, "max_steps": 200}
 _compiled = {}
 
@@ -31,8 +32,10 @@ def _compile_once(monkeypatch):
 
 
 def case_of(kind, start=0, draw=0, **fields):
-    scenario = next(scenarios(lm.get_task_spec(BOWL_ON_PLATE), kind, draw, seed=start))
-    case = manifest.Case(f"{kind}-{start}-{draw}", "libero_goal", 8, start, 195, "middle", scenario)
+    scenario = next(scenarios(lm.get_task_spec(SOUP), kind, draw, seed=start))
+    case = manifest.Case(
+        f"{kind}-{start}-{draw}", "libero_object", 0, start, 195, "middle", scenario
+    )
     return msgspec.json.decode(msgspec.json.encode(case)) | fields
 
 
@@ -45,8 +48,8 @@ def arms_of(results, arm):
     return [(r.case, r.status, r.step, r.atoms_reached) for r in results.records if r.arm == arm]
 
 
-def fired(kind, **settings):
-    env = shared_env()
+def fired(kind, task=BOWL_ON_PLATE, **settings):
+    env = shared_env(task)
     event, before = lm.draw_event(env, kind, **settings).begin(env, env.reset_to(0))
     return event, before, event.apply(env, before)
 
@@ -65,7 +68,7 @@ def test_a_relocation_moves_one_object_by_its_strength(kind, moved):
 
 @pytest.mark.parametrize("kind", ["distractor_burst", "obstacle_insertion"])
 def test_hidden_objects_stay_away_until_the_event_brings_them(kind):
-    env, (event, before, after) = shared_env(), fired(kind)
+    env, (event, before, after) = shared_env(SOUP), fired(kind, SOUP)
     is_hidden = before.obs["object_pos"][:, 0] < -10
     held = event.hold(env, env.step(before, np.zeros(7)), False)
     assert is_hidden.any() and not held.fault
@@ -75,7 +78,7 @@ def test_hidden_objects_stay_away_until_the_event_brings_them(kind):
 
 
 def test_one_batch_mixes_all_kinds_and_strength_0_changes_nothing():
-    env = shared_env()
+    env = shared_env(SOUP)
 
     def change(event):
         event, state = event.begin(env, env.reset_to(0))
@@ -157,7 +160,7 @@ def test_cases_of_plus_and_pro_run_or_are_named(tmp_path):
     (folder / "potato.bddl").write_text(text.replace("- cream_cheese", "- potato"))
 
     def plus(name, ending):
-        fields = {"task_name": BOWL_ON_PLATE + ending, "substrate_category": "Camera"}
+        fields = {"task_name": SOUP + ending, "substrate_category": "Camera"}
         return case_of("camera_shift", case_id=name, **fields)
 
     def pro(name, file):
@@ -187,7 +190,7 @@ def test_a_case_that_cannot_be_run_is_counted():
 
 
 def test_mutated_manifests_fail_only_with_our_error():
-    rng, refused, env = random.Random(0), 0, shared_env()
+    rng, refused, env = random.Random(0), 0, shared_env(SOUP)
     originals = [manifest_of([case_of(kind)]) for kind in EVENTS]
     for original in originals * 40:
         content = copy.deepcopy(original)

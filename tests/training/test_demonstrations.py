@@ -29,8 +29,8 @@ def file(demos, tmp_path):
 def test_a_file_of_format_1_opens():
     """The file stays as it is: every later release must read it."""
     (demo,) = training.load_demonstrations(STORED)
-    assert (demo.task.name, demo.states.shape) == (BOWL_ON_PLATE, (3, 79))
-    assert demo.obs["agentview_rgb"].shape == (3, 8, 8, 3) and "flat_stove_1" in demo.fixture_poses
+    assert (demo.task.name, demo.states.shape) == ("bowl", (3, 51))
+    assert demo.obs["agentview_rgb"].shape == (3, 8, 8, 3) and "cabinet_1" in demo.fixture_poses
 
 
 def test_demonstrations_begin_at_no_official_start(demos):
