@@ -24,9 +24,9 @@ from bench.upstream import Upstream
 from libero_mjx import OpenPiPolicy, catalog
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
-from libero_mjx.evaluation.options import Setup
 from libero_mjx.evaluation.records import Key, Trial
 from libero_mjx.evaluation.runner import play
+from libero_mjx.evaluation.setup import Setup
 from libero_mjx.machine import describe_machine
 from libero_mjx.policies import wire
 

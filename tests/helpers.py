@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import libero_mjx as lm
-from libero_mjx.evaluation.options import Setup
+from libero_mjx.evaluation.setup import Setup
 from libero_mjx.replay import load_episodes
 
 DATA = Path(__file__).parent / "data"

@@ -8,8 +8,8 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx.errors import InvalidValueError, UnavailableError
-from libero_mjx.evaluation.options import Setup
 from libero_mjx.evaluation.records import Key, Trial
+from libero_mjx.evaluation.setup import Setup
 from libero_mjx.evaluation.sweep import distinct_tasks, sweep
 
 

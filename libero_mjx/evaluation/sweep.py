@@ -15,11 +15,12 @@ from libero_mjx.evaluation.cluster import play_on_ray
 from libero_mjx.evaluation.folder import RunFolder
 from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Outcome
-from libero_mjx.evaluation.options import Options, Setup
+from libero_mjx.evaluation.options import Options
 from libero_mjx.evaluation.records import Key, Record, Trial
 from libero_mjx.evaluation.report import write_reports
 from libero_mjx.evaluation.results import Results, ordered
 from libero_mjx.evaluation.runner import play
+from libero_mjx.evaluation.setup import Setup
 from libero_mjx.evaluation.tallies import grouped
 from libero_mjx.machine import describe_machine
 from libero_mjx.progress import progress_bar

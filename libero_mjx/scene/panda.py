@@ -7,8 +7,6 @@ ROBOT_FILE = "robosuite/models/assets/robots/panda/robot.xml"
 GRIPPER_FILE = "robosuite/models/assets/grippers/panda_gripper.xml"
 PEDESTAL_FILE = "robosuite/models/assets/mounts/rethink_mount.xml"
 
-ARM_JOINTS = tuple(f"robot0_joint{index}" for index in range(1, 8))
-FINGER_JOINTS = ("gripper0_finger_joint1", "gripper0_finger_joint2")
 BASE_BODY = "robot0_base"
 HAND_BODY = "robot0_right_hand"
 GRIP_SITE = "gripper0_grip_site"

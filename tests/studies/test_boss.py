@@ -47,6 +47,7 @@ def with_object(task, name, category, place):
 
 def records(task, arm, outcomes, case="", **details):
     common = {"task": task, "suite": "boss", "arm": arm, "case": case, "details": details}
+    common |= {"step": 1, "atoms": (), "atoms_reached": (), "fault": False}
     return [
         Record(
             start=seed, seed=seed, status=("failure", "success")[won], success=bool(won), **common

@@ -14,10 +14,10 @@ from libero_mjx import catalog
 from libero_mjx.batching import select
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.options import Setup, digest
 from libero_mjx.evaluation.records import Key, Trial
 from libero_mjx.evaluation.results import Results
 from libero_mjx.evaluation.scenario import Scenario, Slot
+from libero_mjx.evaluation.setup import Setup, digest
 from libero_mjx.evaluation.study_tables import ALONE, CHAINED
 from libero_mjx.evaluation.sweep import distinct_tasks, sweep
 from libero_mjx.scene import panda

@@ -10,10 +10,10 @@ from typing import Any
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.options import Setup, digest
 from libero_mjx.evaluation.records import Key, Record, Trial, not_run
 from libero_mjx.evaluation.results import Results
 from libero_mjx.evaluation.scenario import Scenario
+from libero_mjx.evaluation.setup import Setup, digest
 from libero_mjx.evaluation.study_tables import ORIGINAL
 from libero_mjx.evaluation.sweep import Part, sweep
 from libero_mjx.studies.boss.suites import BossFolder, Loaded, flat_states, skill_specs

@@ -13,10 +13,10 @@ import numpy as np
 
 from libero_mjx.batching import select
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.options import Setup, digest
 from libero_mjx.evaluation.records import Key, Trial, not_run
 from libero_mjx.evaluation.results import Results
 from libero_mjx.evaluation.scenario import Scenario, Slot
+from libero_mjx.evaluation.setup import Setup, digest
 from libero_mjx.evaluation.study_tables import BASE
 from libero_mjx.evaluation.sweep import sweep
 from libero_mjx.evaluation.tallies import grouped
