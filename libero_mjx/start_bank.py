@@ -34,34 +34,33 @@ class StartSettings(NamedTuple):
     # Upstream's flat states for some tasks, by position, in place of any others.
     flat_states: Mapping[int, np.ndarray] | None = None
 
+    def kind_for(self, spec: TaskSpec, protocol: Protocol, has_flat_states: bool) -> str:
+        """A task file of the user's own is sampled, unless stored starts are asked for."""
+        kind = self.starts or ("stored" if self.bundle_root else protocol.starts)
+        if kind not in STARTS:
+            raise unknown("kind of starts", kind, STARTS)
+        is_asked = self.bundle_root is not None or self.starts
+        return kind if spec.suite_name or has_flat_states or is_asked else "sampled"
+
 
 class StartBank:
     def __init__(
         self, scenes: Scenes, protocol: Protocol, engine: EngineSettings, settings: StartSettings
     ) -> None:
         self._scenes, self._protocol, self._engine = scenes, protocol, engine
-        kind = settings.starts or ("stored" if settings.bundle_root else protocol.starts)
-        if kind not in STARTS:
-            raise unknown("kind of starts", kind, STARTS)
         self._count = whole_number("num_starts", settings.num_starts, most=1_000_000)
         self._seed = whole_number("start_seed", settings.start_seed, least=0)
-        self._stored = {
-            task_id: from_flat_states(scenes.specs[task_id], scenes.model_of(task_id), flat)
-            for task_id, flat in (settings.flat_states or {}).items()
-            if kind == "stored"
-        }
-        self._stored |= {
-            task_id: load_starts(
-                spec,
-                scenes.model_of(task_id),
-                task_folder(spec, settings.bundle_root),
-                protocol.corrects_starts,
-            )
-            for task_id, spec in enumerate(scenes.specs)
-            if kind == "stored" and task_id not in self._stored and _has_bundle(spec, settings)
-        }
-        tasks = range(len(scenes.specs))
-        self.kinds = tuple("stored" if task_id in self._stored else "sampled" for task_id in tasks)
+        flat, tasks = settings.flat_states or {}, range(len(scenes.specs))
+        self.kinds = tuple(settings.kind_for(scenes.specs[i], protocol, i in flat) for i in tasks)
+
+        def stored(task_id: int) -> Starts:
+            spec, model = scenes.specs[task_id], scenes.model_of(task_id)
+            if task_id in flat:
+                return from_flat_states(spec, model, flat[task_id])
+            folder = task_folder(spec, settings.bundle_root)
+            return load_starts(spec, model, folder, protocol.corrects_starts)
+
+        self._stored = {i: stored(i) for i in tasks if self.kinds[i] == "stored"}
         self.init_ids = tuple(
             tuple(self._stored[task_id].init_ids.tolist())
             if task_id in self._stored
@@ -121,8 +120,3 @@ def write_sampled_bundles(
             np.array(settled.fixture_poses[task_id, :, : model.nmocap], np.float64),
         )
         save_state_bundle(to_bundle(spec, model, starts), folder / "state-bundle")
-
-
-def _has_bundle(spec: TaskSpec, settings: StartSettings) -> bool:
-    """A task file of the user's own is sampled, unless stored starts are asked for."""
-    return bool(spec.suite_name or settings.bundle_root is not None or settings.starts)

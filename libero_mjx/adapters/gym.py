@@ -19,6 +19,7 @@ from libero_mjx.errors import (
     unknown,
     whole_number,
 )
+from libero_mjx.names import camera_names
 from libero_mjx.render.camera import Size, height_and_width
 
 if TYPE_CHECKING:
@@ -75,9 +76,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         limits = [programs.tasks.max_steps[task_id] for task_id in task_ids]
         if max_episode_steps is not None:
             limits = [whole_number("max_episode_steps", max_episode_steps)] * num_envs
-        if cameras is True:
-            cameras = ("agentview", "eye_in_hand")
-        names = [cameras] if isinstance(cameras, str) else list(cameras or ())
+        names = list(camera_names(cameras))
         self._size = height_and_width(image_size)
         self._episodes = Episodes(programs, task_ids, limits, names, self._size)
         self.instructions = tuple(specs[task_id].instruction for task_id in task_ids)
@@ -182,6 +181,8 @@ class LiberoEnv(gymnasium.Env):
     metadata = _METADATA
 
     def __init__(self, task: catalog.Task, render_mode: str | None = None, **settings: Any) -> None:
+        if misplaced := settings.keys() & {"autoreset_mode", "num_envs"}:
+            raise InvalidValueError(f"{min(misplaced)} is for vector envs: use gymnasium.make_vec.")
         self._batch = batch = LiberoVectorEnv(
             catalog.resolve_task(task),
             1,

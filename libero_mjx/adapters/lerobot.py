@@ -27,6 +27,7 @@ else:
 __all__ = ["make_env", "sim_settings", "vector_env_fns"]
 
 _DEFAULT_SUITE = "libero_10"
+_FIXED = {"init_states": True, "camera_name": "agentview_image,robot0_eye_in_hand_image"}
 _CAMERAS = {"image": "agentview", "image2": "eye_in_hand"}
 _POSE = ("x", "y", "z", "axis_angle.x", "axis_angle.y", "axis_angle.z")
 _ROBOT_STATE: dict[str, dict[str, tuple[int, ...]]] = {
@@ -184,6 +185,9 @@ def make_env(
         **options: `task_ids`, `episode_length`, `obs_type`, `observation_height`,
             `observation_width` and `control_mode`, as in LeRobot; and settings of `make`.
     """
+    for name, usual in _FIXED.items():
+        if getattr(cfg, name, usual) != usual:
+            raise InvalidValueError(f"Only {name}={usual!r} is supported.")
     named = (field.name for field in dataclasses.fields(_Options))
     options = {name: getattr(cfg, name) for name in named if hasattr(cfg, name)} | options
     makers = _makers(task or getattr(cfg, "task", None), n_envs, options, is_processed=False)
@@ -218,7 +222,7 @@ def _makers(
     makers: dict[str, dict[int, Callable[[], gymnasium.vector.VectorEnv]]] = {}
     for suite in map(str.strip, (suites or _DEFAULT_SUITE).split(",")):
         every = range(len(catalog.get_suite_task_names(suite)))
-        ids = every if options.task_ids is None else options.task_ids
+        ids = every if options.task_ids is None else np.ravel(options.task_ids)
         makers[suite] = {
             task_id: functools.partial(_TaskEnvs, suite, task_id, count, options, is_processed)
             for task_id in sorted(whole_number("A task id", i, 0, every[-1]) for i in ids)

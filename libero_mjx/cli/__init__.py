@@ -4,6 +4,7 @@ import argparse
 import importlib
 import os
 import re
+import select
 import sys
 from collections.abc import Sequence
 
@@ -40,10 +41,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words if words[:1] == ["run"] else list(map(_hyphenated, words)))
     try:
         return args.run(args)
-    except BrokenPipeError:  # as in `libero-mjx tasks | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (LiberoError, OSError) as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_left():  # as in `tasks | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         print(f"libero-mjx: error: {error}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:
@@ -54,6 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _reader_has_left() -> bool:
+    """A pipe of the user's policy can break too, and that is an error."""
+    output = select.poll()
+    output.register(1, select.POLLERR)
+    return bool(output.poll(0))
 
 
 def _hyphenated(word: str) -> str:

@@ -4,10 +4,13 @@ import argparse
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.files import read_json, write_json
 from libero_mjx.progress import progress_bar
+
+_DECISIVE = ("seed", "cameras", "image_size", "engine", "renderer")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx.evaluation.setup import digest
     from libero_mjx.scene.objects import missing_categories
     from libero_mjx.studies.boss.augmentation import augment_demonstrations
     from libero_mjx.studies.boss.variants import generate_variants
@@ -41,11 +45,14 @@ def run(args: argparse.Namespace) -> int:
     notes = {
         spec: folder / f"{spec.name}_demo.json" for spec in variants if spec.name not in lacking
     }
-    recipe = {"source": args.demonstrations.name, "seed": args.seed, "cameras": args.cameras}
-    recipe["image_size"] = args.image_size
-    for path in notes.values():
-        if path.exists() and read_json(path).get("made_with") != recipe:
-            raise InvalidValueError(f"{path} was made with other settings. Choose another folder.")
+    source = digest([(demo.states[0], demo.actions) for demo in demos])
+    shared = {name: vars(args)[name] for name in _DECISIVE} | {"source": source}
+    recipes = {spec: shared | {"variant": digest(format_task(spec))} for spec in notes}
+    for spec, path in notes.items():
+        if path.exists() and read_json(path).get("made_with") != recipes[spec]:
+            raise InvalidValueError(
+                f"{path} is of another variant, source or settings. Choose another folder."
+            )
     left = [spec for spec, path in notes.items() if not path.exists()]
     cameras = args.cameras is not None and (args.cameras or True)
     settings = {"cameras": cameras, "image_size": args.image_size, "seed": args.seed}
@@ -57,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
             if made.demonstrations and not path.with_suffix(".hdf5").exists():
                 save_demonstrations(path.with_suffix(".hdf5"), made.demonstrations)
             outcomes = {"success_idx": made.success_idx, "failure_idx": made.failure_idx}
-            write_json(path, {"format_version": 1, "made_with": recipe} | outcomes)
+            write_json(path, {"format_version": 1, "made_with": recipes[made.variant]} | outcomes)
             advance(1)
 
     kept = {spec.name: len(read_json(path)["success_idx"]) for spec, path in notes.items()}

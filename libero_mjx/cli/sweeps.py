@@ -15,7 +15,7 @@ from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
 
 _PASSED_ON = (
     *("protocol", "episodes", "seeds", "max_steps", "settle_steps", "starts", "bundle_root"),
-    *("language", "checkpoints", "policy_seed", "actions_per_query", "image_size"),
+    *("language", "checkpoints", "policy_name", "policy_seed", "actions_per_query", "image_size"),
     *("image_convention", "renderer", "engine", "max_contacts", "num_threads", "batch_size"),
     *("output", "shard", "ray_workers", "videos"),
 )
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="parameters of a JAX policy; several are swept together",
     )
+    add("--policy-name", help="for the results; give each served model its own")
     add("--policy-seed", type=int, default=0, help="of a JAX policy's keys")
     add("--cameras", nargs="*", metavar="NAME", help="pictures for a function; default: both")
     add(
@@ -47,7 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", choices=("msgpack_numpy", "npy"), help="of the arrays sent to groot")
 
     add = parser.add_argument_group("protocol, and what overrides it").add_argument
-    add("--protocol", choices=list(PROTOCOLS), help="default: the server's own, or else upstream")
+    add(
+        "--protocol",
+        choices=list(PROTOCOLS),
+        help="default: a study's own, a server's, or upstream",
+    )
     add("--episodes", type=common.count, help="for each task")
     add("--seeds", type=common.integers, help="of the episodes, such as 0,3,7")
     add("--max-steps", type=common.count)

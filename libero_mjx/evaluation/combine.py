@@ -39,7 +39,7 @@ def merge_results(
     )
     folder = RunFolder(Path(output or paths[0]).expanduser())
     with folder.opened(whole) as before:
-        kept = {(record.key, record.arm) for record in before if record.status != "error"}
+        kept = {(record.key, record.arm) for record in before.records if record.status != "error"}
         for path, shard in shards.items():
             folder.append(r for r in shard.records if (r.key, r.arm) not in kept)
             if (path / "clips").is_dir():
@@ -70,13 +70,21 @@ def _check_shards(shards: dict[Path, Results]) -> None:
 def compare_results(first: Results | str | Path, second: Results | str | Path) -> dict[str, Any]:
     """Pairs two runs by task and seed, and says what changed from the first to the second."""
     a, b = (run if isinstance(run, Results) else load_results(run) for run in (first, second))
-    by_checkpoint = len(a.settings["checkpoints"]) > 1 or len(b.settings["checkpoints"]) > 1
+    names = [list(run.settings["checkpoints"]) for run in (a, b)]
+    by_checkpoint = max(map(len, names)) > 1
+    if by_checkpoint and not set(names[0]) & set(names[1]):
+        raise InvalidValueError(
+            f"A sweep is paired by the names of its checkpoints, and {names[0]} shares none with "
+            f"{names[1]}. Evaluate the two checkpoints into folders of their own."
+        )
+    sampled = [set(run.settings.get("sampled") or ()) for run in (a, b)]
+    unlike = sampled[0] ^ sampled[1]  # there, the same number is another start
 
     def scored(run: Results) -> dict[Any, Record]:
         return {
             (r.task, r.seed, r.start, r.case, r.arm, by_checkpoint and r.checkpoint): r
             for r in run.records
-            if r.success is not None
+            if r.success is not None and r.task not in unlike
         }
 
     others = scored(b)

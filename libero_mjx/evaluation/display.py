@@ -73,11 +73,18 @@ def conditions(results: Results) -> dict[str, str]:
         }
     )
     libraries = ("libero_mjx", "jax", "mujoco-mjx", "warp-lang")
-    size = protocol["image_size"]
+    size, queried = protocol["image_size"], protocol.get("actions_per_query")
+    particulars = {
+        "sampled starts": settings.get("sampled"),
+        "starts from a bundle_root": settings.get("bundles"),
+        "prompts from :language": settings.get("language") == "bddl",
+        f"{queried} actions a query": queried,
+    }
     return {
         "Policy": settings["policy"],
         "Protocol": f"{protocol['name']}: {protocol['settle_steps']} settling steps, "
-        f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps",
+        f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps"
+        + "".join(f", {text}" for text, holds in particulars.items() if holds),
         "Engine": f"{settings['engine']}, on {machine.get('device')}",
         "Renderer": f"{settings['renderer']}, {size} x {size}, {protocol['image_convention']}"
         if settings["renderer"]

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from libero_mjx.evaluation.results import Results, ordered
 from libero_mjx.files import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
+MAX_LOG_BYTES = 4 << 30
+_log = logging.getLogger("libero_mjx")
 
 
 class _Protocol(TypedDict):
@@ -39,6 +42,7 @@ class _Settings(TypedDict):
     renderer: str | None
     shard: tuple[int, int] | None
     study: NotRequired[str]
+    sampled: NotRequired[list[str] | None]
 
 
 class _Run(TypedDict):
@@ -73,6 +77,8 @@ def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tupl
     for name in first | second:
         a, b = first.get(name), second.get(name)
         if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
+            if name == "tasks" and list(a) != list(b):  # it decides the shards and each task_id
+                found["the order of tasks"] = list(a), list(b)
             found |= {f"{name}.{inner}": pair for inner, pair in differences(a, b).items()}
         elif a != b:
             found[name] = a, b
@@ -92,8 +98,8 @@ class RunFolder:
         self.path = path
 
     @contextlib.contextmanager
-    def opened(self, run: Results) -> Iterator[tuple[Record, ...]]:
-        """Holds the folder for this process, and gives the records that it has of the same run."""
+    def opened(self, run: Results) -> Iterator[Results]:
+        """Holds the folder for this process, and gives what it has of the same run."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
@@ -112,7 +118,7 @@ class RunFolder:
             file.flush()
             os.fsync(file.fileno())
 
-    def _resume(self, run: Results) -> tuple[Record, ...]:
+    def _resume(self, run: Results) -> Results:
         log = self.path / "episodes.jsonl"
         if not (self.path / "run.json").exists():
             ours = ("episodes.jsonl", "episodes.csv", "results.json", "report.html")
@@ -120,6 +126,7 @@ class RunFolder:
                 raise InvalidValueError(
                     f"{self.path} has a {taken[0]} but no run.json. Choose another folder."
                 )
+        if not log.exists():  # so far there is nothing that other settings would contradict
             fields = {"settings": run.settings, "machine": run.machine, "planned": run.planned}
             write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | fields)
         before = load_results(self.path)
@@ -131,11 +138,19 @@ class RunFolder:
             )
         if log.exists():
             os.truncate(log, sum(map(len, _whole_lines(log))))
-        return before.records
+        if before.records:
+            _log.warning(
+                "libero_mjx: going on from %d episodes in %s", len(before.records), self.path
+            )
+        if changed := differences(before.machine, run.machine):
+            _log.warning("libero_mjx: where they ran, %s.", describe_differences(changed))
+        return before
 
 
 def _whole_lines(path: Path) -> Sequence[bytes]:
     """Without a last line that a kill cut short."""
+    if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
+        raise InvalidValueError(f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GB.")
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
 

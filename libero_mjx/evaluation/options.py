@@ -2,7 +2,8 @@
 
 import dataclasses
 import difflib
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,13 @@ from libero_mjx.names import RENDERERS
 from libero_mjx.protocols import IMAGE_CONVENTIONS, STARTS
 
 _LANGUAGES = ("file_name", "bddl")
+_TYPES: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("output", "bundle_root"), (str | os.PathLike, "a path")),
+    "seeds": (Iterable, "a list of numbers"),
+    "checkpoints": (Iterable | os.PathLike, "paths, or parameters by name"),
+    "policy_name": (str, "text"),
+    "restore_image": (Callable, "a function"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +42,7 @@ class Options:
     language: str = "file_name"
 
     checkpoints: Mapping[str, Any] | Sequence[str | Path] | str | Path | None = None
+    policy_name: str | None = None
     policy_seed: int = 0
     actions_per_query: int | None = None
     cameras: bool | str | Sequence[str] | None = None
@@ -60,9 +69,12 @@ class Options:
         for name in arguments.keys() - names:
             near = difflib.get_close_matches(name, names, n=1, cutoff=0)
             raise InvalidTypeError(f"Unknown argument {name!r}. Did you mean {near[0]!r}?")
-        return cls(**arguments)
+        return cls(**{name: value for name, value in arguments.items() if value is not None})
 
     def __post_init__(self) -> None:
+        for name, (kind, wanted) in _TYPES.items():
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise InvalidTypeError(f"{name} must be {wanted}, not {value!r}.")
         least = dict.fromkeys(("settle_steps", "policy_seed", "videos"), 0)
         most = {"episodes": 1_000_000}
         counts = ("episodes", "max_steps", "actions_per_query", "batch_size", "ray_workers")
@@ -75,7 +87,12 @@ class Options:
                 raise unknown(name.replace("_", " "), getattr(self, name), valid)
         if self.seeds is not None and self.episodes is not None:
             raise InvalidValueError("Give either the number of episodes or their seeds, not both.")
-        if self.shard is not None and self.shard[0] not in range(self.shard[1]):
-            raise InvalidValueError(
-                f"A shard is (i, n) with i from 0 to n - 1, not {tuple(self.shard)}."
-            )
+        match self.shard:
+            case None:
+                pass
+            case (index, count) if index in range(whole_number("The number of shards", count)):
+                pass
+            case _:
+                raise InvalidValueError(
+                    f"A shard is (i, n) with i from 0 to n - 1, not {self.shard!r}."
+                )

@@ -184,4 +184,11 @@ def _like(memory: Any, new: Any) -> Any:
             f"A Policy's act must return a memory shaped as init's: {describe(memory)}, "
             f"not {describe(new)}."
         )
+    for old, x in zip(*map(jax.tree.leaves, (memory, new)), strict=True):
+        if jnp.issubdtype(jnp.asarray(x).dtype, jnp.floating) > jnp.issubdtype(
+            old.dtype, jnp.floating
+        ):
+            raise InvalidValueError(
+                f"A Policy's act put floats in a memory that init made of {old.dtype}."
+            )
     return jax.tree.map(lambda old, x: jnp.asarray(x, old.dtype), memory, new)

@@ -60,6 +60,7 @@ def _html(folder: Path, results: Results) -> str:
         display=display,
         results=results,
         total=tally(results.records),
+        is_pooled=len({(record.checkpoint, record.arm) for record in results.records}) > 1,
         curves=_curves(results, longest),
         longest=longest,
         clips=[

@@ -32,7 +32,7 @@ class Results:
 
     @property
     def success_rate(self) -> float | None:
-        """Over the episodes that were scored: faults and errors are left out."""
+        """Over all scored episodes, whatever their checkpoint or arm. `suites` keeps those apart."""
         return tally(self.records)["rate"]
 
     @property

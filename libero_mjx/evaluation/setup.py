@@ -14,6 +14,7 @@ from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import (
     InvalidValueError,
+    MissingFileError,
     UnavailableError,
     whole_number,
 )
@@ -21,6 +22,7 @@ from libero_mjx.evaluation.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.options import Options
 from libero_mjx.evaluation.programs import Cadence, Sight
 from libero_mjx.evaluation.scenario import Scenario
+from libero_mjx.names import camera_names
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.policies.host import HostPolicy
 from libero_mjx.policies.loading import load_policy
@@ -30,8 +32,12 @@ from libero_mjx.render import gl_context
 from libero_mjx.render.camera import MAX_SIDE
 from libero_mjx.simulation import BEHAVIOUR_VERSION
 from libero_mjx.start_bank import StartSettings
+from libero_mjx.starts.stored import task_folder
 from libero_mjx.suite import Suite
-from libero_mjx.training.checkpoints import load_params
+from libero_mjx.training.checkpoints import load_params, plain_array
+
+# No seed that a user would think of, so that nobody trains on the sampled starts that are scored.
+_START_SEED = 2**31 - 1
 
 
 class Setup:
@@ -41,7 +47,8 @@ class Setup:
         self, policy: Any, arguments: Mapping[str, Any], protocol: str = "upstream"
     ) -> None:
         self.options = options = Options.from_arguments(arguments)
-        self.policy_name, self.policy = load_policy(policy)
+        name, self.policy, self._policy_file = load_policy(policy)
+        self.policy_name = options.policy_name or name
         served = self.policy.protocol if isinstance(self.policy, HostPolicy) else None
         usual = served if served and protocol == "upstream" else protocol
         self.protocol = self._overridden(get_protocol(options.protocol or usual), served)
@@ -54,6 +61,16 @@ class Setup:
         self.seeds = [whole_number("A seed", seed, least=0) for seed in seeds]
         if not 0 < len(self.seeds) == len(set(self.seeds)):
             raise InvalidValueError("The seeds must be distinct, and there must be at least one.")
+        sampled = 1 + max(seed % SAMPLED_STARTS for seed in self.seeds)
+        self._starts = StartSettings(options.bundle_root, options.starts, sampled, _START_SEED)
+
+    def share_step_limit(self, specs: Sequence[TaskSpec]) -> None:
+        """Gives every task the longest limit of these: their variants belong to no suite."""
+        limit = max(self.protocol.max_steps(spec.suite_name) or 0 for spec in specs) or None
+        self.protocol = dataclasses.replace(self.protocol, step_limit=limit, suite_step_limits={})
+
+    def kind_of_starts(self, spec: TaskSpec, has_flat_states: bool = False) -> str:
+        return self._starts.kind_for(spec, self.protocol, has_flat_states)
 
     def job(
         self,
@@ -67,12 +84,11 @@ class Setup:
             raise InvalidValueError(f"The protocol {self.protocol.name!r} needs max_steps.")
         from_file = options.language == "bddl"
         prompts = [spec.language_instruction if from_file else spec.instruction for spec in specs]
-        sampled = 1 + max(seed % SAMPLED_STARTS for seed in self.seeds)
         return Job(
             specs=tuple(specs),
             instructions=tuple(prompts if from_file else instructions or prompts),
             protocol=self.protocol,
-            starts=StartSettings(options.bundle_root, options.starts, sampled, 0, flat_states),
+            starts=self._starts._replace(flat_states=flat_states),
             engine=self.engine,
             renderer=self.renderer or "auto",
             scenario=scenario,
@@ -87,16 +103,17 @@ class Setup:
     def settings(self, specs: Sequence[TaskSpec], **more: Any) -> dict[str, Any]:
         """What decides the outcomes. A run resumes only if all of it is the same."""
         options, protocol = self.options, dataclasses.asdict(self.protocol)
-        bundles = options.bundle_root
         restore: Any = options.restore_image
         settings = {
             "policy": self.policy_name,
+            "policy_file": digest(self._policy_file),
             "checkpoints": {name: digest(params) for name, params in self.checkpoints.items()},
             "policy_seed": options.policy_seed,
             "tasks": {spec.name: digest(format_task(spec)) for spec in specs},
             "seeds": self.seeds,
             "protocol": {key: value for key, value in protocol.items() if key != "is_published"},
-            "bundle_root": bundles and Path(bundles).expanduser().resolve().name,
+            "bundles": self._bundles(specs),
+            "sampled": [s.name for s in specs if self.kind_of_starts(s) == "sampled"] or None,
             "language": options.language,
             "cameras": self.sight.cameras,
             "restore_image": restore and getattr(restore, "__name__", type(restore).__name__),
@@ -106,6 +123,17 @@ class Setup:
             "shard": options.shard,
         }
         return json.loads(json.dumps(settings | more, default=int))
+
+    def _bundles(self, specs: Sequence[TaskSpec]) -> str | None:
+        """A digest of the user's own, so that they may move but not change."""
+        if (root := self.options.bundle_root) is None or self.protocol.starts != "stored":
+            return None
+        folders = [task_folder(spec, root) for spec in specs]
+        if missing := [folder for folder in folders if not folder.is_dir()]:
+            raise MissingFileError(f"There is no bundle {missing[0]}.")
+        names = "state-bundle/task.json", "state-bundle/states.npz", "corrections.json"
+        files = [folder / name for folder in folders for name in names]
+        return digest([file.read_bytes() for file in files if file.is_file()])
 
     def _overridden(self, protocol: Protocol, served: str | None) -> Protocol:
         options = self.options
@@ -128,10 +156,8 @@ class Setup:
         return dataclasses.replace(protocol, **changes)
 
     def _sight(self, served: str | None) -> Sight:
-        asked = self.options.cameras
-        asked = ("agentview", "eye_in_hand") if asked is True else asked
-        own = self.policy.cameras if self.policy else ()
-        names = (asked if asked and not served else own) or ()
+        asked = camera_names(self.options.cameras)
+        names = asked if asked and not served else camera_names(self.policy and self.policy.cameras)
         size = whole_number("image_size", self.protocol.image_size, most=MAX_SIDE)
         if served and size != (needed := get_protocol(served).image_size):
             raise InvalidValueError(
@@ -142,7 +168,6 @@ class Setup:
             raise InvalidValueError(
                 "A Policy gets upright pictures, as in state.obs. Flip them in it."
             )
-        names = [names] if isinstance(names, str) else names
         short = tuple(name.removeprefix("robot0_") for name in names)
         return Sight(short, size, self.options.restore_image)
 
@@ -161,7 +186,7 @@ class Setup:
 
     def _checkpoints(self) -> dict[str, Any]:
         given = self.options.checkpoints
-        if not given:
+        if given is None:
             return {"": self.policy.params if isinstance(self.policy, Policy) else None}
         if not isinstance(self.policy, Policy):
             raise InvalidValueError(
@@ -173,7 +198,7 @@ class Setup:
         shapes = [jax.tree.map(np.shape, params) for params in given.values()]
         if any(shape != shapes[0] for shape in shapes) or not jax.tree.leaves(list(given.values())):
             raise InvalidValueError(
-                "The checkpoints must hold arrays of the same names and shapes."
+                "The checkpoints must be one or more, with arrays of the same names and shapes."
             )
         return {str(name): params for name, params in given.items()}
 
@@ -182,5 +207,5 @@ def digest(tree: Any) -> str | None:
     """Of some arrays and texts."""
     leaves, hashed = jax.tree.leaves(tree), hashlib.sha256()
     for leaf in leaves:
-        hashed.update(np.asarray(leaf).tobytes())
+        hashed.update(plain_array(leaf).tobytes())
     return hashed.hexdigest()[:16] if leaves else None

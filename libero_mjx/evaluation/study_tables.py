@@ -62,7 +62,7 @@ def _chains(records: Sequence[Record]) -> Tables:
         completed = [r.details["completed"] for r in group if r.success is not None]
         shares = [ratio(sum(n > k for n in completed), len(completed)) for k in range(len(rates))]
         rows.append(
-            {"chain": case}
+            {"chain": case, "starts": group[0].details.get("starts")}
             | counts
             | {"completed_share": shares, "alone_rate": rates, "upper_bound": bound}
             | {"dubr": _drop(bound, counts["rate"])}

@@ -83,7 +83,8 @@ def sweep(
         shard = f"shard-{index}-of-{count}" if options.shard else ""
         folder = RunFolder(Path(options.output).expanduser() / shard)
 
-    with folder.opened(run) if folder else contextlib.nullcontext(()) as before:
+    with folder.opened(run) if folder else contextlib.nullcontext(run) as run:
+        before = run.records
         records = {(record.key, record.arm): record for record in before}
 
         def keep(new: Sequence[Record]) -> None:

@@ -6,7 +6,7 @@ import runpy
 import sys
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError, unknown
 from libero_mjx.policies.groot import Gr00tPolicy
@@ -18,14 +18,19 @@ EXPERT = "expert"
 SERVED = {"openpi": OpenPiPolicy, "groot": Gr00tPolicy}
 
 
-def load_policy(policy: Any) -> tuple[str, Policy | HostPolicy | None]:
-    """The policy's name, and the policy. The expert is None, since it is made for a suite."""
+class Loaded(NamedTuple):
+    name: str
+    policy: Policy | HostPolicy | None  # the expert is None, since it is made for a suite
+    source: bytes | None = None  # of the file that was named
+
+
+def load_policy(policy: Any) -> Loaded:
     if not isinstance(policy, str):
-        return _named(policy, None)
+        return Loaded(*_named(policy, None))
     if policy == EXPERT:
-        return EXPERT, None
+        return Loaded(EXPERT, None)
     if policy in SERVED:
-        return policy, SERVED[policy]()
+        return Loaded(policy, SERVED[policy]())
     if Path(policy).is_dir():
         raise InvalidValueError(
             f"{policy} is a folder. Name the policy as file.py:name, and give a folder of its "
@@ -40,7 +45,9 @@ def load_policy(policy: Any) -> tuple[str, Policy | HostPolicy | None]:
     except AttributeError:
         public = [name for name in vars(module) if not name.startswith("_")]
         raise unknown(f"name in {source}", attribute, public) from None
-    return _named(found, f"{Path(source).name}:{attribute}")
+    file = Path(getattr(module, "__file__", None) or "")
+    text = file.read_bytes() if file.is_file() else None
+    return Loaded(*_named(found, f"{Path(source).name}:{attribute}"), text)
 
 
 def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:

@@ -17,7 +17,7 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
     """Writes `<folder>/<step>`, whole or not at all.
 
     Args:
-        params: The policy's, as nested dicts and lists of arrays.
+        params: The policy's. `load_params` gives any pytree back as nested dicts and lists.
         rest: Any other pytree that resuming needs: the optimiser's state, keys, env states.
     """
     root = Path(folder).expanduser().resolve()
@@ -26,7 +26,9 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
         raise InvalidValueError(f"There is already a checkpoint {path}.")
     write_json(root / _MARKER, {"format_version": FORMAT_VERSION})
     # By path in the tree, so that no class of ours or of a library's is part of the format.
-    leaves = {jax.tree_util.keystr(key): _plain(x) for key, x in jax.tree.leaves_with_path(rest)}
+    leaves = {
+        jax.tree_util.keystr(key): plain_array(x) for key, x in jax.tree.leaves_with_path(rest)
+    }
     content = {
         "params": jax.device_get(params),
         "rest": {k: v for k, v in leaves.items() if v.size},
@@ -37,12 +39,12 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
 
 def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[int, Any, Any]:
     """The latest `(step, params, rest)`, shaped as those given; or step 0 and those, if none is."""
-    if (path := _latest(Path(folder).expanduser())) is None:
+    if (path := _named_or_latest(folder)) is None:
         return 0, params, rest
     stored = _read(path)
 
     def restore(key: Any, like: Any) -> Any:
-        name, expected = jax.tree_util.keystr(key), _plain(like)
+        name, expected = jax.tree_util.keystr(key), plain_array(like)
         value: Any = stored["rest"].get(name) if expected.size else expected
         if value is None or value.shape != expected.shape:
             raise InvalidValueError(f"{path} has no {name} of shape {expected.shape}.")
@@ -50,17 +52,17 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
             return jax.random.wrap_key_data(value, impl=jax.random.key_impl(like))
         return value
 
-    shapes = [[np.shape(x) for x in jax.tree.leaves(tree)] for tree in (params, stored["params"])]
-    if shapes[0] != shapes[1]:
+    # By path, since orbax gives back plain dicts, whose order is not that of a class's fields.
+    found, wanted = _by_path(stored["params"]), _by_path(params)
+    if jax.tree.map(np.shape, found) != jax.tree.map(np.shape, wanted):
         raise InvalidValueError(f"{path} holds the parameters of another network.")
-    params = jax.tree.unflatten(jax.tree.structure(params), jax.tree.leaves(stored["params"]))
+    params = jax.tree.unflatten(jax.tree.structure(params), [found[name] for name in wanted])
     return int(path.name), params, jax.tree.map_with_path(restore, rest)
 
 
 def load_params(path: str | Path) -> Any:
     """Those of `<folder>/<step>`, or of the latest step in `<folder>`."""
-    path = Path(path).expanduser()
-    found = path if (path.parent / _MARKER).is_file() and path.is_dir() else _latest(path)
+    found = _named_or_latest(path)
     if found is None:
         raise MissingFileError(f"There is no checkpoint in {path}.")
     return _read(found)["params"]
@@ -70,7 +72,15 @@ def _orbax() -> Any:
     return require_extra("orbax.checkpoint", "train")
 
 
-def _latest(folder: Path) -> Path | None:
+def _by_path(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(key, simple=True, separator="/"): x for key, x in leaves}
+
+
+def _named_or_latest(path: str | Path) -> Path | None:
+    folder = Path(path).expanduser()
+    if folder.name.isdecimal() and folder.is_dir() and (folder.parent / _MARKER).is_file():
+        return folder
     steps = [path for path in folder.glob("*") if path.name.isdecimal() and path.is_dir()]
     return max(steps, key=lambda path: int(path.name), default=None)
 
@@ -88,5 +98,6 @@ def _is_key(value: Any) -> bool:
     return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-def _plain(value: Any) -> np.ndarray:
+def plain_array(value: Any) -> np.ndarray:
+    """A random key becomes its data."""
     return np.asarray(jax.random.key_data(value) if _is_key(value) else value)

@@ -11,6 +11,7 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
 from libero_mjx.interrupts import uninterrupted
+from libero_mjx.names import camera_names
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import state_vector
 from libero_mjx.scene.layout import layout_of
@@ -46,7 +47,7 @@ def collect_demonstrations(
     whole_number("seed", seed, least=0)
     if not 0 <= noise <= 1:
         raise InvalidValueError(f"noise must be from 0 to 1, not {noise}.")
-    names = ("agentview", "eye_in_hand") if cameras is True else cameras or ()
+    names = camera_names(cameras)
     recorder = _Recorder(env, noise)
     demonstrations = []
     for task_id, spec in enumerate(tasks_of(env).scenes.specs):

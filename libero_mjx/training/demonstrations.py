@@ -45,6 +45,7 @@ class Demonstration:
         fixture_poses: `{fixture: (position, wxyz)}`.
         obs: Arrays of T rows, under LIBERO's names. Pictures are upright here.
         labels: What the expert would have done, where noise was added to `actions`.
+        instruction: The prompt, where it is not the task's own: in a variant, the original's.
     """
 
     task: TaskSpec
@@ -53,6 +54,7 @@ class Demonstration:
     fixture_poses: dict[str, tuple[np.ndarray, np.ndarray]]
     obs: dict[str, np.ndarray]
     labels: np.ndarray | None = None
+    instruction: str | None = None
 
 
 def stack_demonstrations(
@@ -137,7 +139,11 @@ def load_demonstrations(
             if sum(one.nbytes for datasets in stored for one in datasets.values()) > MAX_BYTES:
                 raise ValueError(f"its arrays are larger than the limit of {MAX_BYTES >> 30} GB")
             pairs = zip(names, stored, strict=True)
-            return [_read_demo(spec, data[name], datasets) for name, datasets in pairs]
+            demos = [_read_demo(spec, data[name], datasets) for name, datasets in pairs]
+            prompt = json.loads(data.attrs.get("problem_info", "{}")).get("language_instruction")
+            if isinstance(prompt, str) and prompt != spec.instruction:
+                demos = [dataclasses.replace(demo, instruction=prompt) for demo in demos]
+            return demos
     except LiberoError:
         raise
     except _DAMAGE as error:
@@ -151,6 +157,7 @@ def _flipped(name: str, values: np.ndarray) -> np.ndarray:
 
 def _description(demonstrations: Sequence[Demonstration]) -> dict[str, Any]:
     spec = demonstrations[0].task
+    instruction = demonstrations[0].instruction or spec.instruction
     bddl_file = f"{spec.suite_name or 'custom'}/{spec.name}.bddl"
     problem = {"problem_name": spec.problem_name.lower(), "domain_name": "robosuite"}
     env_args = {"type": 1, "env_name": spec.problem_name, "bddl_file": bddl_file} | problem
@@ -159,7 +166,7 @@ def _description(demonstrations: Sequence[Demonstration]) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "env_name": spec.problem_name,
         "env_args": json.dumps(env_args | {"env_kwargs": env_kwargs}),
-        "problem_info": json.dumps(problem | {"language_instruction": spec.instruction}),
+        "problem_info": json.dumps(problem | {"language_instruction": instruction}),
         "macros_image_convention": "opengl",
         "bddl_file_name": bddl_file,
         "bddl_file_content": format_task(spec),

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from libero_mjx.errors import whole_number
+from libero_mjx.names import camera_names
 from libero_mjx.policies.policy import Policy, checked_chunk
 from libero_mjx.state import State
 from libero_mjx.steppable import Steppable, step_if, tasks_of
@@ -59,10 +60,11 @@ def rollout(
     one and `state.steps` says when. Without it, the env goes on and success can turn false again.
     """
     whole_number("steps", steps)
+    cameras = camera_names(policy.cameras)
     size = policy.image_size or tasks_of(env).protocol.image_size
 
     def seen(state: State) -> State:
-        pictures = {f"{name}_rgb": env.render(state, name, size) for name in policy.cameras}
+        pictures = {f"{name}_rgb": env.render(state, name, size) for name in cameras}
         return dataclasses.replace(state, obs=state.obs | pictures)
 
     def ask(memory: Any, state: State, key: jax.Array) -> tuple[Any, jax.Array]:

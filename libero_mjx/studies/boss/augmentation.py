@@ -15,6 +15,7 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.sweep import distinct_tasks
 from libero_mjx.interrupts import uninterrupted
+from libero_mjx.names import camera_names
 from libero_mjx.protocols import HOLD
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import fixture_array
@@ -71,7 +72,7 @@ def augment_demonstrations(
         raise InvalidValueError("Give the demonstrations of one task, and at least one.")
     suite = make_suite(distinct_tasks(variants), protocol="raw", starts="sampled", **settings)
     replays = _Replays(suite, demonstrations, whole_number("seed", seed, least=0))
-    names = ("agentview", "eye_in_hand") if cameras is True else cameras or ()
+    names = camera_names(cameras)
 
     def augmented(task_id: int, spec: TaskSpec) -> Augmented:
         kept = {}
@@ -79,7 +80,9 @@ def augment_demonstrations(
             pictures = {f"{name}_rgb": film(suite, states, name, image_size) for name in names}
             demo, count = demonstrations[index], len(states.qpos)
             labels = None if demo.labels is None else demo.labels[:count]
-            kept[index] = demonstration(suite, spec, states, demo.actions[:count], pictures, labels)
+            made = demonstration(suite, spec, states, demo.actions[:count], pictures, labels)
+            prompt = demo.instruction or demo.task.instruction
+            kept[index] = dataclasses.replace(made, instruction=prompt)
         failed = [index for index in range(len(demonstrations)) if index not in kept]
         return Augmented(spec, list(kept.values()), list(kept), failed)
 

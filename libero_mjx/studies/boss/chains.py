@@ -92,7 +92,7 @@ class _Chained(Scenario):
 
 def evaluate_chains(
     policy: Any,
-    chains: Iterable[int | Sequence[catalog.Task]] | None = None,
+    chains: int | Iterable[int | Sequence[catalog.Task]] | None = None,
     *,
     boss_root: str | Path | None = None,
     quirks: bool | None = None,
@@ -112,8 +112,12 @@ def evaluate_chains(
     used = dict.fromkeys(spec for chain in named.values() for spec in chain)
     is_boss = all(spec.suite_name and spec.name in SKILLS for spec in used)
     specs = distinct_tasks(SKILLS if is_boss else list(used))
+    setup.share_step_limit(list(used))
     folder = None if boss_root is None else BossFolder(boss_root)
-    tasks = [folder.original(spec) if folder and spec in used else Loaded(spec) for spec in specs]
+    tasks = [
+        folder.original(spec, required=True) if folder and spec in used else Loaded(spec)
+        for spec in specs
+    ]
     ran, flat = [task.spec for task in tasks], flat_states(tasks)
     longest = max(map(len, named.values()))
     alone = setup.job(ran, functools.partial(Scenario, arms=(ALONE,)), None, flat)
@@ -123,10 +127,11 @@ def evaluate_chains(
 
     def trial(name: str, seed: int) -> Trial:
         ids = np.array([specs.index(spec) for spec in named[name]])
-        budget = sum(setup.protocol.max_steps(ran[index].suite_name) or 0 for index in ids)
+        budget = len(ids) * (setup.protocol.step_limit or 0)
         course = _Course(*map(np.int32, (pad_to(ids, (longest,)), len(ids), budget, seed, 0)))
         skills = [spec.name for spec in named[name]]
-        return Trial(Key(skills[0], seed, name), ids[0], course, {"skills": skills}, "boss")
+        details = {"skills": skills, "starts": setup.kind_of_starts(ran[ids[0]], ids[0] in flat)}
+        return Trial(Key(skills[0], seed, name), ids[0], course, details, "boss")
 
     singles = [
         Trial(Key(spec.name, seed), specs.index(spec), suite="boss")
@@ -140,8 +145,9 @@ def evaluate_chains(
 
 
 def _named_chains(
-    chains: Iterable[int | Sequence[catalog.Task]] | None,
+    chains: int | Iterable[int | Sequence[catalog.Task]] | None,
 ) -> dict[str, tuple[TaskSpec, ...]]:
+    chains = [chains] if isinstance(chains, int) else chains
     named: dict[str, tuple[TaskSpec, ...]] = {}
     for index, chain in enumerate(range(1, len(CHAINS) + 1) if chains is None else chains, start=1):
         if isinstance(chain, list | tuple):

@@ -45,10 +45,11 @@ def evaluate_boss(
         **options: Those of `evaluate`.
     """
     setup, specs = Setup(policy, options, "boss"), skill_specs(tasks)
+    setup.share_step_limit(specs)
     folder = None if boss_root is None else BossFolder(boss_root)
     originals = [folder.original(spec) if folder else Loaded(spec) for spec in specs]
     named = [variants] if isinstance(variants, str) else variants or _usual_suites(folder)
-    suites = list(dict.fromkeys(named))
+    suites = list(dict.fromkeys(map(str, named)))
     parts, skipped = [_part(setup, originals, ORIGINAL, [("", task) for task in originals])], []
     for suite in suites:
         entries = _read(folder, suite, specs) if folder else _generated(suite, specs)
@@ -109,8 +110,12 @@ def _part(
     )
     trials = []
     for seed, (index, (name, task)) in itertools.product(setup.seeds, ready.items()):
-        is_stored = task.spec.suite_name or task.flat_states is not None
-        details = {"starts": setup.options.starts or ("stored" if is_stored else "sampled")}
+        details = {"starts": setup.kind_of_starts(task.spec, task.flat_states is not None)}
+        has_starts = (
+            task.spec.suite_name or task.flat_states is not None or setup.options.bundle_root
+        )
+        if details["starts"] == "stored" and not has_starts:
+            raise InvalidValueError(f"{task.spec.name} has no stored starts, so leave out starts.")
         key = Key(originals[index].spec.name, seed, name and f"{suite}/{name}")
         trials.append(Trial(key, index, details=details, suite="boss"))
     return job, trials

@@ -44,10 +44,11 @@ class BossFolder(UserFolder):
         files = (file for base in self.bases for file in base.glob("mappings/*.json"))
         return sorted({file.stem for file in files})
 
-    def original(self, spec: TaskSpec) -> Loaded:
+    def original(self, spec: TaskSpec, required: bool = False) -> Loaded:
         """BOSS's own file of a stock task, which pins some fixtures, if the folder has it."""
-        is_there = spec.suite_name and self.find("bddl_files", f"{ORIGINALS}/{spec.name}.bddl")
-        return self.load(ORIGINALS, f"{spec.name}.bddl") if is_there else Loaded(spec)
+        file = f"{spec.name}.bddl"
+        is_wanted = spec.suite_name and (required or self.find("bddl_files", f"{ORIGINALS}/{file}"))
+        return self.load(ORIGINALS, file) if is_wanted else Loaded(spec)
 
     def variant_files(self, suite: str, original: str) -> list[str]:
         if suite not in self.suites():

@@ -30,7 +30,7 @@ from libero_mjx.suite import make_suite
 _MOST_DRAWS = 10_000
 _CHECKED_AT_ONCE, _STARTS_CHECKED = 512, 3
 _STEPS_TO_SETTLE, _STEPS_AT_REST = 25, 5
-_MOST_SLIDE, _MOST_CREEP = 0.05, 0.005  # metres
+_MOST_SLIDE, _MOST_FALL, _MOST_CREEP = 0.05, 0.25, 0.005  # metres
 
 
 def generate_variants(
@@ -86,8 +86,11 @@ def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
         first = suite.sample_start(jax.random.fold_in(jax.random.key(0), start), task_id)
         _, (track, is_spoilt) = jax.lax.scan(step, first, length=_STEPS_TO_SETTLE + _STEPS_AT_REST)
         slide = length((track[-1] - first.obs["object_pos"])[:, :2]).max(initial=0)
+        fall = (first.obs["object_pos"] - track[-1])[:, 2].max(initial=0)
         creep = length(track[-1] - track[_STEPS_TO_SETTLE - 1]).max(initial=0)
-        return ~is_spoilt.any() & (slide < _MOST_SLIDE) & (creep < _MOST_CREEP)
+        return (
+            ~is_spoilt.any() & (slide < _MOST_SLIDE) & (fall < _MOST_FALL) & (creep < _MOST_CREEP)
+        )
 
     check, passed = jax.jit(jax.vmap(is_sound, (0, None, 0))), np.ones(len(specs), bool)
     for start in range(_STARTS_CHECKED):

@@ -12,9 +12,11 @@ import numpy as np
 from libero_mjx.archives import npz_bytes
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env import make
 from libero_mjx.errors import InvalidValueError, LiberoError
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.snapshots import load_snapshot, save_snapshot
+from libero_mjx.steppable import tasks_of
 from libero_mjx.studies.counterfactual import artifacts
 from libero_mjx.studies.counterfactual.experiment import (
     BRANCHES,
@@ -43,6 +45,8 @@ class Survey:
         return artifact if fits else None
 
     def generate(self, spec: TaskSpec, folder: Path) -> dict[str, Any]:
+        if spec in self._refused:
+            raise self._refused[spec]
         if isinstance(self._programs, LiberoError):
             raise self._programs
         suite, reset, experiment = self._programs
@@ -86,11 +90,23 @@ class Survey:
         )
 
     @functools.cached_property
+    def _refused(self) -> dict[TaskSpec, LiberoError]:
+        """The user's task files that cannot be run. One would spoil the others' batch."""
+        refused = {}
+        for spec in (spec for spec in self._specs if spec.suite_name is None):
+            try:
+                tasks_of(make(spec, engine="cpu", num_starts=self._starts)).starts.unsettled(0)
+            except LiberoError as error:
+                refused[spec] = error
+        return refused
+
+    @functools.cached_property
     def _programs(self) -> tuple[Suite, Any, Experiment] | LiberoError:
         """One for all the tasks, made only if one of them is not cached, and tried only once."""
         try:
+            specs = [spec for spec in self._specs if spec not in self._refused]
             suite = make_suite(
-                self._specs, engine=self._engine, protocol=PROTOCOL, num_starts=self._starts
+                specs, engine=self._engine, protocol=PROTOCOL, num_starts=self._starts
             )
             jax.eval_shape(suite.reset_to, np.int32(suite.init_ids[0][0]), np.int32(0))  # samples
         except LiberoError as error:

@@ -112,6 +112,8 @@ def evaluate_events(
     for name in ("episodes", "seeds", "starts"):
         if options.get(name) is not None:
             raise InvalidValueError(f"The manifest gives the starts, so leave out {name}.")
+    if options.get("language") == "bddl":
+        raise InvalidValueError("The manifest gives the prompts, so leave out language.")
     checked_strength(strength)
     cases, arms = load_manifest(manifest).cases, _ARMS[: 2 + bool(from_start)]
     cases = lite_cases(cases) if lite else cases
@@ -152,6 +154,7 @@ def evaluate_events(
     job = setup.job(specs, scenario, [task.instruction for task in tasks], flat)
     settings = setup.settings(specs, study="events", strength=float(strength), arms=arms)
     settings |= {"cases": digest(msgspec.json.encode(cases)), "given_starts": digest(flat)}
+    settings["cases_not_run"] = digest(sorted(reasons))
     return sweep(setup, settings, [(job, trials)], arms=len(arms), skipped=skipped)
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from libero_mjx import catalog
 from libero_mjx.bddl.parser import read_task
-from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.bddl.spec import TaskSpec, instruction_from_name
 from libero_mjx.errors import InvalidValueError, MissingFileError
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.studies.events.manifest import Case
@@ -62,7 +62,7 @@ class Substrates:
         else:
             files = f"{suite}/{stem}.bddl", f"libero_newobj/{suite}/{stem}.pruned_init"
             spec, flat = self._task(self._folder("plus"), suite, *files)
-            prompt = spec.language_instruction
+            prompt = instruction_from_name(re.sub(r"_(add_\d+|level\d+_sample\d+)$", "", stem))
         is_moved = angles not in (None, [0, 0, 100, 0, 0])
         return Substrate(spec, prompt, flat, orbited(spec, *angles or ()) if is_moved else None)
 
