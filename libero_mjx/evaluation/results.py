@@ -32,7 +32,7 @@ class Results:
 
     @property
     def success_rate(self) -> float | None:
-        """Over all scored episodes, whatever their checkpoint or arm. `suites` keeps those apart."""
+        """Over all scored episodes, of any checkpoint and arm. `suites` keeps those apart."""
         return tally(self.records)["rate"]
 
     @property

@@ -15,7 +15,7 @@ import numpy as np
 
 from libero_mjx.batching import for_each_env, over_envs, require_host
 from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
-from libero_mjx.names import RENDERERS
+from libero_mjx.names import RENDERERS, camera_names
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera, Size, height_and_width
 from libero_mjx.render.detail import compile_coarse
@@ -69,12 +69,7 @@ class Cameras:
         arenas = [arena_of(spec).cameras for spec in self._specs]
         everywhere = [name for name in arenas[0] if all(name in cameras for cameras in arenas)]
         self.names = tuple(dict.fromkeys([*_ARENA_CAMERAS, *_ROBOT_CAMERAS, *everywhere]))
-        if observed is True:
-            observed = ("agentview", "eye_in_hand")
-        self._observed = [
-            self.checked_name(name)
-            for name in ([observed] if isinstance(observed, str) else observed or ())
-        ]
+        self._observed = list(map(self.checked_name, camera_names(observed)))
         self._observed_size = height_and_width(size)
         self._camera = jax.jit(self._locate_camera, static_argnums=0)
         self._render = jax.jit(self._render_env, static_argnums=(0, 1))

@@ -17,7 +17,7 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
     """Writes `<folder>/<step>`, whole or not at all.
 
     Args:
-        params: The policy's. `load_params` gives any pytree back as nested dicts and lists.
+        params: The policy's. `load_params` gives it back as nested dicts and lists.
         rest: Any other pytree that resuming needs: the optimiser's state, keys, env states.
     """
     root = Path(folder).expanduser().resolve()

@@ -11,6 +11,7 @@ import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
+from libero_mjx.cli import main
 from libero_mjx.evaluation.records import Record
 from libero_mjx.evaluation.scenario import Slot
 from libero_mjx.evaluation.study_tables import STUDIES
@@ -144,7 +145,8 @@ def test_a_chain_over_two_scenes_is_refused():
 def test_a_variant_without_its_object_is_named_and_not_run(tmp_path):
     made = [with_object(OPEN_TOP, name, name, "plate_1") for name in ("butter", "potato")]
     write_suite(tmp_path, "mine", {OPEN_TOP: made})
-    results = lm.evaluate_boss("expert", OPEN_TOP, boss_root=tmp_path, **BRIEF)
+    results = lm.evaluate_boss("expert", OPEN_TOP, boss_root=tmp_path, protocol="openvla", **BRIEF)
+    assert results.settings["protocol"]["step_limit"] == 400  # the original's, and not 600
     assert [(row["variant"], row["rpd"]) for row in results.study["variants"]] == [
         ("mine/butter", 0)
     ]
@@ -177,6 +179,7 @@ def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
     variant = with_object(BOWL_ON_TOP, "variant", "butter", "plate_1")
     (made,) = lm.augment_demonstrations(demos, [variant], engine="cpu")
     assert (made.success_idx, made.failure_idx) == ([0, 1], [2])
+    assert made.demonstrations[0].instruction == env.instruction
     changed = lm.make(variant, engine="cpu", num_starts=1)
     for old, new in zip(demos, made.demonstrations, strict=False):
         was = env.reset_from(old.states[0], old.fixture_poses)
@@ -197,3 +200,6 @@ def test_the_commands_write_variants_and_augment_in_them(run, tmp_path):
     assert run(*words) == first and len(files) == 2
     kept = [training.load_demonstrations(path) for path in (tmp_path / "more").glob("*.hdf5")]
     assert sum(map(len, kept)) == sum(first["kept"].values()) > 0
+    assert {demos[0].instruction for demos in kept} == {lm.get_task_spec(OPEN_TOP).instruction}
+    files[0].write_bytes(files[1].read_bytes())
+    assert main(list(map(str, words))) == 2

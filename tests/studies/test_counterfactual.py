@@ -295,3 +295,10 @@ def test_a_survey_of_mixed_tasks_agrees_with_the_pilot_and_resumes(tmp_path, fin
     assert np.load(folder / "futures.npz")["object_state"].shape == (2, 4, 9, 4 * 14)
     again = lm.run_counterfactual(tmp_path, tasks[1], num_starts=2)
     assert again["tasks"] == [index["tasks"][1] | {"status": "cache-hit"}]
+
+
+@pytest.mark.slow
+def test_a_task_without_its_object_does_not_stop_a_survey(tmp_path):
+    (file := tmp_path / "egg.bddl").write_text(TASK.replace("- plate", "- egg"))
+    with pytest.raises(lm.LiberoError, match="1 of 2 tasks failed"):
+        lm.run_counterfactual(tmp_path / "run", [file, "libero_goal/8"], num_starts=1, horizon=2)

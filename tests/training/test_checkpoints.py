@@ -1,4 +1,5 @@
 import json
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -46,3 +47,16 @@ def test_what_does_not_fit_is_named(tmp_path):
     (tmp_path / "checkpoints.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(lm.LiberoError, match="'format_version' is 2"):
         training.load_params(tmp_path / "1")
+
+
+def test_parameters_come_back_to_their_own_fields(tmp_path):
+    class Fields(NamedTuple):
+        scale: np.ndarray
+        mean: np.ndarray
+
+    params = [Fields(np.ones(2), np.zeros(2)), {2: np.float32([2]), 10: np.float32([10])}]
+    for step in (5, 6):
+        training.save_checkpoint(tmp_path, step, params)
+    step, loaded, _ = training.load_checkpoint(tmp_path / "5", jax.tree.map(np.zeros_like, params))
+    assert step == 5
+    assert_same_bits(loaded, params)

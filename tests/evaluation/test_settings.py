@@ -1,0 +1,111 @@
+"""What a run records of its settings, and so what it refuses to be mixed with."""
+
+import dataclasses
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from helpers import BOWL_ON_PLATE, DATA, shared_env
+
+import libero_mjx as lm
+from libero_mjx import catalog
+from libero_mjx.bddl.printer import format_task
+from libero_mjx.cli import main
+from libero_mjx.evaluation import display, programs
+from libero_mjx.evaluation.folder import RunFolder, differences
+from libero_mjx.evaluation.setup import Setup
+from libero_mjx.files import shipped
+from libero_mjx.render import gl_context
+from libero_mjx.steppable import tasks_of
+
+TASKS = (BOWL_ON_PLATE, "turn_on_the_stove")
+
+
+def settings_of(policy="expert", tasks=TASKS, **options):
+    return Setup(policy, options).settings(catalog.resolve_tasks(tasks))
+
+
+@pytest.fixture
+def stored():
+    return lm.load_results(DATA / "stored/results-1")
+
+
+def test_scored_sampled_starts_are_none_that_training_draws():
+    env = shared_env()
+    suite = Setup("expert", {"protocol": "groot"}).job([env.spec]).make_suite()
+    scored = tasks_of(suite).starts.unsettled(0).qpos
+    for seed in (0, 1):
+        trained = jax.vmap(env.sample_start)(jax.random.split(jax.random.key(seed), 200)).qpos
+        assert abs(scored[:, None] - trained).max(2).min() > 1e-4
+
+
+def test_policy_files_of_one_name_differ(tmp_path):
+    settings = []
+    for value in (0, 1):
+        (file := tmp_path / "policy.py").write_text(f"def act(obs): return {value}")
+        settings.append(settings_of(f"{file}:act"))
+    assert list(differences(*settings)) == ["policy_file"]
+    assert settings_of(policy_name="mine")["policy"] == "mine"
+
+
+def test_bundles_may_move_but_not_change(tmp_path):
+    task = f"libero_goal/{BOWL_ON_PLATE}"
+    shutil.copytree(shipped("bundles") / task, tmp_path / task)
+    ours = settings_of(tasks=TASKS[:1], bundle_root=shipped("bundles"))
+    assert settings_of(tasks=TASKS[:1], bundle_root=tmp_path) == ours
+    (tmp_path / task / "corrections.json").write_text("{}")
+    assert settings_of(tasks=TASKS[:1], bundle_root=tmp_path) != ours
+    with pytest.raises(lm.LiberoError, match="no bundle"):
+        settings_of(bundle_root=tmp_path)
+
+
+def test_the_order_of_tasks_counts():
+    assert list(differences(settings_of(), settings_of(tasks=TASKS[::-1]))) == [
+        "the order of tasks"
+    ]
+
+
+def test_sampled_starts_are_shown_and_not_paired_with_official_ones(stored, tmp_path):
+    (copy := tmp_path / f"{TASKS[1]}.bddl").write_text(format_task(lm.get_task_spec(TASKS[1])))
+    sampled = dataclasses.replace(stored, settings=settings_of(tasks=[copy]))
+    assert "sampled starts" in display.conditions(sampled)["Protocol"]
+    assert lm.compare_results(stored, sampled)["unpaired"] == [2, 2]
+
+
+def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
+    other = dataclasses.replace(stored, settings=settings_of())
+    for run in (other, stored):
+        with RunFolder(tmp_path).opened(run) as before:
+            assert before.settings == run.settings
+    RunFolder(tmp_path).append(stored.records)
+    with pytest.raises(lm.LiberoError, match="other settings"), RunFolder(tmp_path).opened(other):
+        pass
+    with RunFolder(tmp_path).opened(dataclasses.replace(stored, machine={})) as before:
+        assert before.machine == stored.machine
+
+
+def test_none_for_the_renderer_still_needs_the_faithful_one(monkeypatch):
+    monkeypatch.setattr(gl_context, "backend", lambda: None)
+    with pytest.raises(lm.LiberoError, match="need the renderer 'opengl'"):
+        Setup(np.zeros_like, {"cameras": True, "renderer": None})
+
+
+def test_a_memory_of_whole_numbers_does_not_swallow_floats():
+    with pytest.raises(lm.LiberoError, match="floats in a memory"):
+        programs._like(np.int32(0), 0.5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"seeds": 5}, {"shard": "0/2"}, {"shard": (0,)}, {"cameras": 1}, {"output": 3}]
+    + [{"checkpoints": empty} for empty in ([], {})],
+)
+def test_an_option_of_the_wrong_kind_is_our_error(options):
+    with pytest.raises(lm.LiberoError):
+        Setup(lm.Policy(print), options)
+
+
+def test_a_pipe_that_breaks_in_the_policy_is_an_error(tmp_path):
+    (file := tmp_path / "policy.py").write_text("raise BrokenPipeError")
+    assert main(["eval", "--task", BOWL_ON_PLATE, "--policy", f"{file}:act"]) == 2
