@@ -7,7 +7,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import assert_same_bits, pick, play, random_actions, shared_env
+from helpers import TASK, assert_same_bits, pick, play, random_actions, shared_env
 from PIL import Image
 
 import libero_mjx as lm
