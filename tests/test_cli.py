@@ -105,7 +105,6 @@ def test_a_downloaded_folder_is_enough_offline(run, tmp_path):
         ("smoke --task-name turn_on_stove", "'turn_on_the_stove'"),
         (f"smoke --task-name {BOWL_ON_PLATE} --init-ids 50", "0 to 49"),
         ("smoke --bundle-root nowhere", "task.json does not exist"),
-        ("smoke --task-name good.bddl", "no stored starts"),
         ("tasks --suite libero_1", "'libero_10'"),
         (
             "check bad.bddl",

@@ -199,7 +199,7 @@ def test_nan_faults_one_env_until_reset(engine):
 @both_engines
 def test_a_full_contact_buffer_faults_and_max_contacts_raises_it(engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
-    monkeypatch.setattr("libero_mjx.scene.compiler._LEAST_CONTACTS", 40)
+    monkeypatch.setattr("libero_mjx.scene.compiler.LEAST_CONTACTS", 40)
     for max_contacts, faults in ((40, True), (400, False)):
         env = lm.make("libero_object/0", engine=engine, protocol="raw", max_contacts=max_contacts)
         # These starts have 204 contacts, with their objects sunk into the floor.
@@ -215,8 +215,6 @@ def test_a_state_survives_pickling():
 def test_a_task_file_runs_from_a_given_state(tmp_path):
     (tmp_path / "my_task.bddl").write_text(TASK)
     env = lm.make(tmp_path / "my_task.bddl", engine="cpu")
-    with pytest.raises(FileNotFoundError, match="bundle_root"):
-        env.reset(jax.random.key(0))
     flat = np.zeros(1 + env.mj_model.nq + env.mj_model.nv)
     flat[1:10] = shared_env().reset_to(0).qpos[:9]
     flat[10:24] = 0.2, -0.2, 0.95, 1, 0, 0, 0, 0.2, -0.2, 0.91, 1, 0, 0, 0
@@ -289,7 +287,7 @@ def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypat
         return Starts(*(values[:2] for values in dataclasses.astuple(load_starts(*arguments))))
 
     # Warp is slow here.
-    monkeypatch.setattr("libero_mjx.tasks.load_starts", first_two)
+    monkeypatch.setattr("libero_mjx.start_bank.load_starts", first_two)
     monkeypatch.setattr("libero_mjx.settling._SETTLED_AT_ONCE", 2)
     state = lm.make(BOWL_ON_PLATE, engine="mjx").reset_to(0)
     np.testing.assert_allclose(state.qpos, expected.qpos, atol=1e-3)

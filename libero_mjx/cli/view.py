@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx import viewer
     from libero_mjx.env import make
-    from libero_mjx.render import viewer
 
     viewer.require_display()
     env = make(args.task, engine="cpu", bundle_root=args.bundle_root)

@@ -46,7 +46,8 @@ def solve(matrix: jax.Array, right: jax.Array) -> jax.Array:
     rows = materialise(jnp.concatenate([matrix, right], axis=-2))
     for index, unit in enumerate(np.eye(size, dtype=np.float32)[:, :, None, None]):
         column, row = rows[..., :, :1, :], rows[..., index : index + 1, 1:, :]
-        # At a singular pose, rounding can leave a pivot at or below zero.
-        pivot = jnp.maximum(column[..., index : index + 1, :, :], 1e-7)
+        # At a singular pose a pivot is rounding error, of either sign. Any less could overflow.
+        noise = 1e-6 * matrix[..., index : index + 1, index : index + 1, :] + 1e-7
+        pivot = jnp.maximum(abs(column[..., index : index + 1, :, :]), noise)
         rows = materialise(rows[..., :, 1:, :] - (column - unit) * row / pivot)
     return rows

@@ -66,7 +66,7 @@ class Goals:
         if table.atoms.needs_touch.any():
             # The costly part of On, left until the rest of it holds.
             needed = atoms & row(table.atoms.needs_touch, task_id)
-            env, atom = np.indices(needed.shape, np.int32).reshape(2, -1)
+            env, atom = jnp.indices(needed.shape, np.int32).reshape(2, -1)
             pairs = task_id[env], jnp.asarray(atom), qpos[env], fixture_poses[env]
             touch = self._touch(needed.ravel(), *pairs)
             atoms = jnp.where(needed, touch.reshape(needed.shape), atoms)
@@ -78,7 +78,7 @@ class Goals:
 
         count = table.gates.level.shape[1]
         gates = jax.lax.fori_loop(0, count, settle, jnp.repeat(atoms[:, :1], count, axis=1))
-        holds = gates[np.arange(len(gates)), row(table.root, task_id)]
+        holds = gates[jnp.arange(len(gates)), row(table.root, task_id)]
         is_finite = jnp.isfinite(qpos).all(1) & jnp.isfinite(fixture_poses).all((1, 2))
         return GoalResult(atoms, holds & is_finite)
 

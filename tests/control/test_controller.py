@@ -58,12 +58,15 @@ def test_torques_equal_the_textbook_form(samples):
         )
 
 
-def test_torques_stay_finite_at_a_singular_pose():
-    arm = Arm(compile_scene(lm.get_task_spec("libero_object/0")))
-    q = np.zeros((9, 1), np.float32)
-    terms = jax.jit(arm.dynamics)(q, q[:7] + 0.1)
+def test_torques_stay_far_from_overflow_at_singular_poses():
+    arm, rng = Arm(compile_scene(lm.get_task_spec("libero_object/0"))), np.random.default_rng(0)
+    q, qvel = rng.uniform(-2.9, 2.9, (9, 20_000)), rng.normal(0, 0.3, (7, 20_000))
+    # The shoulder upright, the elbow straight and the wrist aligned, all at once.
+    q[[1, 3, 4]] = np.c_[[0, -0.467, 0]] + rng.normal(0, 0.002, (3, 20_000))
+    q[:, 0] = 0
+    terms = jax.jit(arm.dynamics)(q, qvel)
     target = osc.Target(terms.grip_pos + 0.05, terms.grip_rot)
-    assert np.isfinite(jax.jit(osc.torques)(terms, q[:7], q[:7] + 0.1, target)).all()
+    assert abs(jax.jit(osc.torques)(terms, q[:7], qvel, target)).max() < 1e9
 
 
 def test_the_orientation_target_is_kept_when_no_turn_is_asked_for(samples):

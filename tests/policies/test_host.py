@@ -87,7 +87,8 @@ def project(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("source", ["my_policy_file", "my_policy_file.py"])
 def test_a_policy_is_found_by_module_or_by_file(project, source):
-    name, policy = load_policy(f"{source}:model.act")
+    name, policy, text = load_policy(f"{source}:model.act")
+    assert b"model" in text
     assert name == f"{source}:model.act"
     assert ask_once(policy, observations(1))[0].tolist() == [[0.5] * 7]
 

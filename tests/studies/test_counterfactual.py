@@ -140,7 +140,7 @@ def test_an_intact_task_is_reused_only_for_the_same_settings(copy):
 )
 def test_a_changed_or_missing_file_regenerates_its_task(copy, name):
     path = copy / KEY / name
-    path.write_bytes(path.read_bytes().replace(b"0", b"1", 1))
+    path.write_bytes(path.read_bytes().replace(b"0", b"1", 1) + b" ")
     assert statuses(copy) == ["regenerated"]
     path.unlink()
     assert statuses(copy) == ["regenerated"]
