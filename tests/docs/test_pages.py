@@ -21,7 +21,7 @@ def anchors_of(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(blocks.blocks_of, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(blocks.blocks_of, PAGES)), ids=lambda page: page.stem)
 def test_every_block_runs(page, tmp_path, opengl):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
