@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import mujoco
@@ -63,7 +63,8 @@ class _Painter:
         self, shot: Shot, camera_axes: np.ndarray, size: tuple[int, int], output: str
     ) -> np.ndarray:
         """The picture, bottom row first. Segmentation gives the drawn geom's index, or -1."""
-        self._arrange(shot, camera_axes, size)
+        with _restored(self._model.geom_rgba, self._model.geom_group, self._model.cam_fovy):
+            self._arrange(shot, camera_axes, size)
         scene, context = self._scene, self._context_for(size)
         for flag in (mujoco.mjtRndFlag.mjRND_SEGMENT, mujoco.mjtRndFlag.mjRND_IDCOLOR):
             scene.flags[flag] = output == "segmentation"
@@ -123,6 +124,17 @@ class _Painter:
         # Every time, since the scenes of all envs share one OpenGL context.
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         return self._context
+
+
+@contextlib.contextmanager
+def _restored(*arrays: np.ndarray) -> Iterator[None]:
+    """Others read the model too, and it is too large to copy."""
+    before = [array.copy() for array in arrays]
+    try:
+        yield
+    finally:
+        for array, values in zip(arrays, before, strict=True):
+            array[:] = values
 
 
 def _free(context: mujoco.MjrContext) -> None:

@@ -6,15 +6,17 @@ from collections import OrderedDict
 import jax
 import numpy as np
 import pytest
-from helpers import BOWL_ON_PLATE, TASK, episode_of, random_actions
+from helpers import BOWL_ON_PLATE, TASK, episode_of, random_actions, shared_env
 from scipy.spatial.transform import Rotation
 
 import libero_mjx as lm
 from libero_mjx.adapters.upstream import benchmark
 from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv, SegmentationRenderEnv
 from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
+from libero_mjx.adapters.upstream.pictures import RawCameras
 from libero_mjx.adapters.upstream.vector import DummyVectorEnv, SubprocVectorEnv
 from libero_mjx.starts.stored import load_corrections, task_folder
+from libero_mjx.steppable import tasks_of
 
 SUITE = benchmark.get_benchmark("libero_goal")()
 INDEX = SUITE.get_task_names().index(BOWL_ON_PLATE)
@@ -353,3 +355,14 @@ def test_a_picture_is_drawn_once_however_it_is_read(read):
     assert not drawn
     assert dict.get(read(obs), "image") == obs.get("image", 5) == 5
     assert drawn == [1]
+
+
+@pytest.mark.slow
+def test_labels_do_not_depend_on_what_an_earlier_picture_left_out_of_view(opengl):
+    env = shared_env("libero_object/0")
+    cameras = RawCameras(tasks_of(env).scenes, "opengl", False)
+    cameras.raw(env.reset_to(0), "eye_in_hand", (8, 8), "rgb")
+    labels = cameras.raw(env.reset_to(0), "agentview", (64, 64), "instance")
+    plain = np.asarray(env.render(env.reset_to(0), size=64, output="segmentation"))[::-1]
+    for label, name in enumerate(env.object_names, start=1):
+        np.testing.assert_array_equal(labels == label, plain == env.instance_names.index(name))

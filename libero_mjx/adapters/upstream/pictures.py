@@ -42,10 +42,6 @@ class RawCameras(Cameras):
         """The scene with all that is drawn. Its extent, which scales depths, is upstream's."""
         return self._models[0]
 
-    @functools.cached_property
-    def fovy(self) -> np.ndarray:
-        return self.model.cam_fovy.copy()
-
     def raw(self, state: State, camera: str, size: tuple[int, int], kind: str) -> np.ndarray:
         """`kind` is `rgb`, `depth` or one of `SEGMENTATIONS`."""
         output = "segmentation" if kind in SEGMENTATIONS else kind
@@ -80,7 +76,6 @@ class RawCameras(Cameras):
 
     @functools.cached_property
     def _stage(self) -> tuple[Any, Renderer]:
-        self.fovy  # noqa: B018  (read before a renderer writes to the model)
         props, renderer = super()._stage
         geoms = np.arange(props.instance.size, dtype=np.int32).reshape(props.instance.shape)
         return props._replace(instance=geoms + 1), renderer

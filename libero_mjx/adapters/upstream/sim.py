@@ -132,7 +132,7 @@ class Model(Sealed):
 
     @property
     def cam_fovy(self) -> np.ndarray:
-        return _reading(self._problem.simulator.cameras.fovy)
+        return _reading(self._problem.simulator.cameras.model.cam_fovy)
 
     @property
     def stat(self) -> Any:
