@@ -76,8 +76,11 @@ def _compare(key: str, ours: np.ndarray | None, theirs: np.ndarray | None) -> tu
         return "mean of 255", float(gaps.mean())
     if key.endswith("_depth"):
         return "mean depth", float(gaps.mean())
-    if key.endswith("_to_robot0_eef_quat"):  # its sign is that of w, which may be nearly 0
-        gaps = np.minimum(gaps.max(-1), abs(ours + theirs).max(-1))
+    if key.endswith(("_to_robot0_eef_quat", "object-state")):
+        # That quaternion ends each object's values. Its sign is that of w, which may be nearly 0.
+        width = 14 if key.endswith("object-state") else 4
+        gaps, sums = gaps.reshape(-1, width), abs(ours + theirs).reshape(-1, width)
+        gaps[:, -4:] = np.minimum(gaps[:, -4:].max(1), sums[:, -4:].max(1))[:, None]
     return "speeds" if key.endswith(("vel", "proprio-state")) else "positions", float(gaps.max())
 
 
