@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+
+_PART = np.array([[3, 2, 1, 0], [2, 3, 0, 1], [1, 0, 3, 2], [0, 1, 2, 3]])
+_LEFT_SIGNS = np.array([[1, -1, 1, 1], [1, 1, -1, 1], [-1, 1, 1, 1], [-1, -1, -1, 1]])
+_RIGHT_SIGNS = np.array([[1, -1, 1, -1], [1, 1, -1, -1], [-1, 1, 1, -1], [1, 1, 1, 1]])
 
 
 def object_state(obs: Mapping[str, Any]) -> np.ndarray:
@@ -13,10 +16,11 @@ def object_state(obs: Mapping[str, Any]) -> np.ndarray:
         np.array(obs[key], np.float64)
         for key in ("eef_pos", "eef_quat", "object_pos", "object_quat")
     )
-    x, y, z, w = np.moveaxis(eef_quat, -1, 0)
-    # Multiplies an xyzw row by the hand's inverse, on the left.
-    into_hand = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]])
-    turned = quat @ np.moveaxis(into_hand, (0, 1), (-2, -1))
+    # The products of an xyzw row with the hand's inverse on the left, and the hand on the right.
+    # SciPy's rotations would take a twentieth of a whole step.
+    parts = eef_quat[..., _PART]
+    left, right = parts * _LEFT_SIGNS, parts * _RIGHT_SIGNS
+    turned = quat @ left
     turned = np.where(turned[..., 3:] < 0, -turned, turned).astype(np.float32)
-    hand = Rotation.from_quat(eef_quat.reshape(-1, 4)).as_matrix().reshape(*x.shape, 3, 3)
-    return np.concatenate([pos, quat, (pos - eef_pos[..., None, :]) @ hand, turned], axis=-1)
+    offsets = (pos - eef_pos[..., None, :]) @ (left @ right)[..., :3, :3]
+    return np.concatenate([pos, quat, offsets, turned], axis=-1)

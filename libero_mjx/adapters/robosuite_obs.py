@@ -29,11 +29,10 @@ def state_observation(
     }
     objects = {}
     for name, values in zip(object_names, object_state(obs), strict=False):
-        pos, quat, offset, turn = np.split(values, [3, 7, 10])
-        objects[f"{name}_pos"] = pos
-        objects[f"{name}_quat"] = quat
-        objects[f"{name}_to_robot0_eef_pos"] = offset
-        objects[f"{name}_to_robot0_eef_quat"] = turn.astype(np.float32)
+        objects[f"{name}_pos"] = values[:3]
+        objects[f"{name}_quat"] = values[3:7]
+        objects[f"{name}_to_robot0_eef_pos"] = values[7:10]
+        objects[f"{name}_to_robot0_eef_quat"] = values[10:].astype(np.float32)
     return robot, objects
 
 
