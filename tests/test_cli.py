@@ -52,6 +52,7 @@ def test_replay(run):
     assert episode["success"] and episode["object_drift"] < 0.003
 
 
+@pytest.mark.slow
 def test_bench(run, tmp_path):
     plot = tmp_path / "speed.png"
     result = run(

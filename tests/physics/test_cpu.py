@@ -95,6 +95,7 @@ assert abs(sharded.qpos - jax.jit(rollout)(state, actions).qpos).max() <= float(
 
 
 @pytest.mark.parametrize(("engine", "tolerance"), [("cpu", "0"), ("mjx", "1e-5")])
+@pytest.mark.slow
 def test_step_runs_under_shard_map(engine, tolerance):
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run(

@@ -139,6 +139,7 @@ def test_every_camera_gives_a_picture_and_a_faulted_env_does_no_harm(env):
     )
 
 
+@pytest.mark.slow
 def test_a_dropped_env_frees_its_models(env):
     dropped = lm.make(
         STOVE, engine="cpu", protocol="raw", renderer=env.renderer, cameras="agentview"
@@ -171,6 +172,7 @@ def test_bad_arguments_are_refused_before_anything_is_loaded(monkeypatch):
             lm.make(STOVE, protocol="raw", **settings)
 
 
+@pytest.mark.slow
 def test_without_opengl_the_default_draws_and_says_how(tmp_path):
     def smoke(*words):
         command = [
