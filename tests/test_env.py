@@ -197,6 +197,7 @@ def test_nan_faults_one_env_until_reset(engine):
 
 
 @both_engines
+@pytest.mark.slow
 def test_a_full_contact_buffer_faults_and_max_contacts_raises_it(engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
     monkeypatch.setattr("libero_mjx.scene.compiler.LEAST_CONTACTS", 40)
@@ -259,6 +260,7 @@ def test_a_state_that_means_nothing_faults_at_reset():
 
 
 @both_engines
+@pytest.mark.slow
 def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch):
     episode, actions = episode_of(BOWL_ON_PLATE), 0.1 * random_actions(3)
 
@@ -275,6 +277,7 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
     chex.assert_trees_all_close(ours.obs, expected.obs, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypatch):
     expected = shared_env().reset_to(0)
     monkeypatch.setattr("libero_mjx.batching.can_call_host", lambda: False)
@@ -293,6 +296,7 @@ def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypat
     np.testing.assert_allclose(state.qpos, expected.qpos, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_deterministic_mjx_repeats_itself():
     env, actions = shared_env(engine="mjx", deterministic=True), random_actions(2)
     first, second = (jax.vmap(env.step)(starts(env, 2), actions) for _ in range(2))
