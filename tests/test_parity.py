@@ -43,6 +43,7 @@ def test_episodes():
 @pytest.mark.parametrize(
     "task", [BOWL_ON_PLATE, "KITCHEN_SCENE10_close_the_top_drawer_of_the_cabinet"]
 )
+@pytest.mark.slow
 def test_an_episode_on_mjx(task):
     episode = episode_of(task)
     (result,) = replay(lm.make_suite([task], engine="mjx", protocol="raw"), [episode])
