@@ -29,6 +29,7 @@ def test_an_env_in_a_mixed_batch_equals_the_task_alone(suite):
         assert ours.goal.tolist() == [*alone.goal.tolist(), True][:2]
 
 
+@pytest.mark.slow
 def test_mjx_steps_an_uneven_mix_of_scenes(suite):
     on_mjx = lm.make_suite(TASKS, engine="mjx")
     state, actions = jax.vmap(suite.reset_to)(np.arange(3), np.array([1, 0, 1])), random_actions(3)
