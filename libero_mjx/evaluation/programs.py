@@ -185,9 +185,8 @@ def _like(memory: Any, new: Any) -> Any:
             f"not {describe(new)}."
         )
     for old, x in zip(*map(jax.tree.leaves, (memory, new)), strict=True):
-        if jnp.issubdtype(jnp.asarray(x).dtype, jnp.floating) > jnp.issubdtype(
-            old.dtype, jnp.floating
-        ):
+        is_float = jnp.issubdtype(jnp.asarray(x).dtype, jnp.floating)
+        if is_float and not jnp.issubdtype(old.dtype, jnp.floating):
             raise InvalidValueError(
                 f"A Policy's act put floats in a memory that init made of {old.dtype}."
             )

@@ -67,7 +67,7 @@ class Goals:
             # The costly part of On, left until the rest of it holds.
             needed = atoms & row(table.atoms.needs_touch, task_id)
             env, atom = jnp.indices(needed.shape, np.int32).reshape(2, -1)
-            pairs = task_id[env], jnp.asarray(atom), qpos[env], fixture_poses[env]
+            pairs = task_id[env], atom, qpos[env], fixture_poses[env]
             touch = self._touch(needed.ravel(), *pairs)
             atoms = jnp.where(needed, touch.reshape(needed.shape), atoms)
 
