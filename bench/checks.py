@@ -13,7 +13,7 @@ from bench.settling import settling_errors
 from libero_mjx import catalog
 from libero_mjx.replay import Episode, Replay, first_state, load_episodes, replay, tasks_of
 from libero_mjx.scene.compiler import compile_scene, root_body
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
 
@@ -76,7 +76,7 @@ def _scene_error(episode: Episode) -> float:
 
 def goal_probes(files: Sequence[Path]) -> Check:
     episodes = load_episodes(files)
-    suite = lm.make_suite(tasks_of(episodes), engine="cpu", protocol="raw")
+    suite = lm.make_suite(tasks_of(episodes), engine="fused", protocol="raw")
     agree = []
     for episode in episodes:
         probes = read_npz(episode.path)

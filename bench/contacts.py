@@ -28,7 +28,7 @@ _DOWN_AND_FORWARD = np.array([0.15, 0, -0.35, 0, 0, 0, 0])
 def configurations(
     specs: list[lm.TaskSpec], episodes: Path
 ) -> Iterator[tuple[Layout, np.ndarray, np.ndarray]]:
-    suite = lm.make_suite(specs, engine="cpu", protocol="raw")
+    suite = lm.make_suite(specs, engine="fused", protocol="raw")
     task_ids, init_ids = np.indices((len(specs), _STARTS)).reshape(2, -1)
     layouts = [layout_of(specs[task_id]) for task_id in task_ids]
     state, step = jax.vmap(suite.reset_to)(init_ids, task_ids), jax.jit(jax.vmap(suite.step))

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take only every Nth task")
     parser.add_argument("--resets", type=int, default=1000)
     args = parser.parse_args()
-    settings = {"engine": "cpu", "protocol": "raw", "cameras": True, "renderer": args.renderer}
+    settings = {"engine": "fused", "protocol": "raw", "cameras": True, "renderer": args.renderer}
 
     env = lm.make("libero_10/0", **settings)
     for count in range(1, args.resets + 1):

@@ -49,7 +49,7 @@ def compile_files(folder: Path) -> tuple[dict[str, TaskSpec], dict[str, str]]:
 
 def step_tasks(specs: Mapping[str, TaskSpec], steps: int) -> dict[str, str]:
     """All in one batch: a sampled start, settling and random actions. Gives what went wrong."""
-    suite = make_suite(specs.values(), engine="cpu")
+    suite = make_suite(specs.values(), engine="fused")
     keys = jax.random.split(jax.random.key(0), len(specs))
     state = jax.jit(jax.vmap(suite.sample_start))(keys, np.arange(len(specs)))
     problems = {}

@@ -18,8 +18,8 @@ from rich.table import Table
 from bench import checks, repeatability, speed
 from bench.checks import Check
 from libero_mjx import catalog
+from libero_mjx.batching import on_cpu
 from libero_mjx.machine import describe_machine
-from libero_mjx.physics.settings import EngineSettings
 
 SAMPLE = Path(__file__).parents[1] / "tests/data"
 GROUPS = ("scenes", "goals", "free-motion", "starts", "episodes", "mjx", "bits", "speed")
@@ -30,8 +30,8 @@ def run(
 ) -> Iterator[Check]:
     tasks = sorted((reference / "tasks").rglob("*.npz"))
     episodes = reference / "episodes"
-    # Warp is too slow on a CPU for more than a sample.
-    engines = ("cpu", "mjx") if EngineSettings().chosen == "mjx" else ("cpu",)
+    # mjx is too slow on a CPU for more than a sample.
+    engines = ("fused",) if on_cpu() else ("fused", "mjx")
     if "scenes" in groups:
         yield checks.scenes(tasks)
     if "goals" in groups:

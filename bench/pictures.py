@@ -33,7 +33,7 @@ SIZE = 128
 
 def reference_state(file: Path, renderer: str) -> tuple[lm.Env, lm.State, dict[str, np.ndarray]]:
     frame = read_npz(file)
-    env = lm.make(file.stem, engine="cpu", protocol="raw", renderer=renderer)
+    env = lm.make(file.stem, engine="fused", protocol="raw", renderer=renderer)
     poses = zip(frame["fixture_pos"], frame["fixture_quat"], strict=True)
     return (
         env,
@@ -56,7 +56,7 @@ def reference_errors(file: Path, renderer: str) -> list[float]:
 
 
 def beside_upstream(upstream: Upstream, task: str) -> dict[str, dict[str, float]]:
-    episode, recorder = recorded_episode(task), lm.make(task, engine="cpu", protocol="raw")
+    episode, recorder = recorded_episode(task), lm.make(task, engine="fused", protocol="raw")
     played = [recorder.reset_from(episode.init_state, episode.fixture_poses)]
     for action in episode.actions:
         played.append(recorder.step(played[-1], action))
@@ -74,7 +74,7 @@ def beside_upstream(upstream: Upstream, task: str) -> dict[str, dict[str, float]
     upstream_seconds = statistics.mean(result["seconds"] for result in theirs[1:])
     rows = {}
     for renderer in RENDERERS:
-        env = lm.make(task, engine="cpu", protocol="raw", renderer=renderer)
+        env = lm.make(task, engine="fused", protocol="raw", renderer=renderer)
         seconds: list[float] = []
         errors: list[float] = []
         for state, result in zip(states, theirs, strict=True):

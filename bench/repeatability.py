@@ -16,7 +16,7 @@ TASK = "libero_spatial/0"
 
 
 def check() -> Check:
-    env, episode = lm.make(TASK, engine="cpu", protocol="raw"), recorded_episode(TASK)
+    env, episode = lm.make(TASK, engine="fused", protocol="raw"), recorded_episode(TASK)
     half = len(episode.actions) // 2
     middle = _play(env, _first(env, episode), episode.actions[:half])
     alone = flax.serialization.to_bytes(_play(env, middle, episode.actions[half:]))
@@ -60,6 +60,6 @@ def _in_batch(env: lm.Env, episode: Episode, size: int) -> bytes:
 
 
 def _resume(saved: bytes, step: int) -> bytes:
-    env, episode = lm.make(TASK, engine="cpu", protocol="raw"), recorded_episode(TASK)
+    env, episode = lm.make(TASK, engine="fused", protocol="raw"), recorded_episode(TASK)
     state = flax.serialization.from_bytes(env.reset_to(0), saved)
     return flax.serialization.to_bytes(_play(env, state, episode.actions[step:]))

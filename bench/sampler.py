@@ -34,7 +34,7 @@ def upstream_starts(upstream: Upstream, task: str, count: int) -> np.ndarray:
 
 
 def agreement(task: str, theirs: np.ndarray) -> Agreement:
-    env = lm.make(task, engine="cpu", protocol="raw", starts="sampled", num_starts=1)
+    env = lm.make(task, engine="fused", protocol="raw", starts="sampled", num_starts=1)
     states = jax.vmap(env.sample_start)(jax.random.split(jax.random.key(0), 2000))
     ours = np.hstack([states.qpos, states.fixture_poses.reshape(len(states.qpos), -1)])
     varies = np.ptp(theirs, axis=0) > _CONSTANT_BELOW

@@ -26,7 +26,7 @@ from libero_mjx.tables import row
 
 _FIRST_STEP = """
 import sys, jax, numpy as np, libero_mjx as lm
-env = lm.make(sys.argv[1], engine="cpu")
+env = lm.make(sys.argv[1], engine="fused")
 state = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), 128))
 jax.block_until_ready(jax.jit(jax.vmap(env.step))(state, np.zeros((128, 7), np.float32)))
 print(flush=True)
@@ -48,7 +48,7 @@ def start_up() -> dict[str, float]:
 
     cold, warm = [], []
     for task in TASKS:
-        lm.make(task, engine="cpu", protocol="raw")  # downloads
+        lm.make(task, engine="fused", protocol="raw")  # downloads
         with tempfile.TemporaryDirectory() as cache:
             cold.append(seconds(task, cache))
             warm.append(statistics.median(seconds(task, cache) for _ in range(3)))
@@ -69,7 +69,9 @@ def all_cores(rounds: int = 8) -> dict[str, float]:
 
     ratios = []
     for task in TASKS:
-        envs = [lm.make(task, engine="cpu", protocol="raw", num_threads=n) for n in (1, len(cores))]
+        envs = [
+            lm.make(task, engine="fused", protocol="raw", num_threads=n) for n in (1, len(cores))
+        ]
         steps = [jax.jit(jax.vmap(env.step)) for env in envs]
         for episodes in workloads(task).values():
             timeline = Timeline(envs[0], episodes)
@@ -88,7 +90,7 @@ def all_cores(rounds: int = 8) -> dict[str, float]:
 
 
 def large_batch() -> dict[str, float]:
-    small, large = (measure("libero_10/0", num_envs, 4, engine="cpu") for num_envs in (128, 4096))
+    small, large = (measure("libero_10/0", num_envs, 4, engine="fused") for num_envs in (128, 4096))
     rates = [statistics.geometric_mean(m.steps_per_second for m in run) for run in (small, large)]
     return {
         "megabytes_at_4096": large[0].peak_memory_mb,
@@ -98,7 +100,7 @@ def large_batch() -> dict[str, float]:
 
 def whole_suite(per_task: int = 64, steps: int = 15) -> dict[str, float]:
     """The same starts and random actions, as one mixed batch and task by task."""
-    suite = lm.make_suite("libero_10", engine="cpu")
+    suite = lm.make_suite("libero_10", engine="fused")
     actions = np.random.default_rng(0).uniform(-1, 1, (steps, 10 * per_task, 7)).astype(np.float32)
     task_ids, init_ids = np.arange(10 * per_task) % 10, np.arange(10 * per_task) // 10 % 50
 
@@ -115,7 +117,7 @@ def whole_suite(per_task: int = 64, steps: int = 15) -> dict[str, float]:
     # Before and after the others, in case the machine's speed drifts.
     together, apart = [seconds(suite, mixed, actions)], 0.0
     for task_id, name in enumerate(suite.task_names):
-        env, rows = lm.make(name, engine="cpu"), task_ids == task_id
+        env, rows = lm.make(name, engine="fused"), task_ids == task_id
         apart += seconds(env, jax.vmap(env.reset_to)(init_ids[rows]), actions[:, rows])
     together.append(seconds(suite, mixed, actions))
     return {"suite_rate_over_single_tasks": apart / statistics.mean(together)}

@@ -52,7 +52,7 @@ def instant_server() -> Iterator[int]:
 
 def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
     spec, start = catalog.resolve_task(task), recorded_episode(task).init_state.tolist()
-    options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "cpu", "renderer": "opengl"}
+    options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "fused", "renderer": "opengl"}
     setup = Setup(OpenPiPolicy(f"127.0.0.1:{port}"), options)
     # As `evaluate` does, but with one job for all turns, so that only the first compiles.
     job = setup.job([spec])

@@ -9,8 +9,8 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import PROTOCOLS
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.settling import settled_starts
-from libero_mjx.simulation import Scenes
 from libero_mjx.starts.convert import Starts
 
 # Upstream's qpos for each task and start after this protocol's settling, with our fixture poses.

@@ -27,7 +27,7 @@ def act(is_saturated: Any, episode_key: Any, state: lm.State, key: jax.Array) ->
 
 def faults(tasks: list[str], starts: int, steps: int) -> list[tuple[str, int, str]]:
     """Each as its task, start and kind of actions. Success does not end an episode."""
-    suite, found = lm.make_suite(tasks, engine="cpu"), []
+    suite, found = lm.make_suite(tasks, engine="fused"), []
     policy = lm.Policy(act, lambda params, state, key: key)
 
     @jax.jit

@@ -60,7 +60,7 @@ def compare(python: Path, cores: Sequence[int], batch_sizes: Sequence[int]) -> l
                     rates[name] = sum(pool.map(upstream_rate, upstreams, [played] * len(cores)))
             reset_seconds = upstreams[0].call("time_reset", episodes[0].spec.name)
             for num_envs in batch_sizes:
-                for ours in measure(task, num_envs, SECONDS, cores, engine="cpu"):
+                for ours in measure(task, num_envs, SECONDS, cores, engine="fused"):
                     theirs = rates[ours.workload]
                     row = {
                         "cores": len(cores),

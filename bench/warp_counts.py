@@ -22,7 +22,7 @@ import libero_mjx as lm
 from libero_mjx.benchmark.measure import Timeline
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.physics.buffers import buffers_for
-from libero_mjx.physics.mjx import quieten_warp
+from libero_mjx.physics.warp_setup import quieten_warp
 
 ENVS = 8
 
@@ -73,7 +73,7 @@ def main() -> None:
     quieten_warp()
     columns = {}
     for task in TASKS:
-        env = lm.make(task, engine="cpu", protocol="raw", sleep=False)
+        env = lm.make(task, engine="fused", protocol="raw", sleep=False)
         timeline = Timeline(env, [recorded_episode(task)])
         moments = np.linspace(0, len(timeline.actions) - 1, ENVS, dtype=int)
         states = jax.tree.map(lambda field, moments=moments: field[moments], timeline.states)

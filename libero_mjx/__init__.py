@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.catalog import get_suite_names, get_suite_task_names, get_task_names, get_task_spec
 from libero_mjx.errors import LiberoError
+from libero_mjx.faults import Fault
 
 if TYPE_CHECKING:
     from libero_mjx.env import Env, make
@@ -43,6 +44,7 @@ __all__ = [
     "Camera",
     "Env",
     "Event",
+    "Fault",
     "Gr00tPolicy",
     "LiberoError",
     "OpenPiPolicy",

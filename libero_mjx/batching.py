@@ -5,6 +5,7 @@ arithmetic runs in kernels of one fixed shape that XLA may not merge with the co
 """
 
 import itertools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,17 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from libero_mjx.errors import UnavailableError
 from libero_mjx.memory import check_fits
+from libero_mjx.tables import pad_to
 
 TILE = 32  # envs that a kernel with envs on its last axis handles at once
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def can_call_host() -> bool:
@@ -96,18 +102,25 @@ def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
 
 
 def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function with envs on the last axis. On a CPU, their count is a multiple of `TILE`."""
+    """`function`, which has envs on the last axis, with results that do not depend on the batch."""
     if not on_cpu():
         return function
     # As one kernel, which spares XLA from sharing out some 60 tiny ones among threads.
     kernel = _sealed(function, xla_cpu_small_call="true")
 
     def tiled(*args: Any) -> Any:
-        tiles = jax.tree.map(
-            lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], -1, TILE), -2, 0), args
-        )
-        result = jax.lax.map(lambda tile: kernel(*tile), tiles)
-        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], -1), result)
+        count = jax.tree.leaves(args)[0].shape[-1]
+        tiles = -(-count // TILE)
+
+        def split(x: jax.Array) -> jax.Array:
+            padded = pad_to(x, (*x.shape[:-1], tiles * TILE))
+            return jnp.moveaxis(padded.reshape(*x.shape[:-1], tiles, TILE), -2, 0)
+
+        def join(x: jax.Array) -> jax.Array:
+            return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], tiles * TILE)[..., :count]
+
+        result = jax.lax.map(lambda tile: kernel(*tile), jax.tree.map(split, args))
+        return jax.tree.map(join, result)
 
     return tiled
 

@@ -41,7 +41,8 @@ def make(
 
     Args:
         task: `"libero_spatial/0"`, a task's name, or the path of a .bddl file.
-        engine: `"mjx"` (MJX-Warp, for NVIDIA GPUs), `"cpu"` (MuJoCo's C engine) or `"auto"`.
+        engine: `"fused"` (our own kernel), `"mjx"` (MJX-Warp, for NVIDIA GPUs), `"cpu"` (MuJoCo's
+            C engine, as a reference) or `"auto"`.
         protocol: Gives the settling steps and the step limit: `"upstream"`, `"openpi"`,
             `"openvla"`, `"lerobot"`, `"groot"`, `"boss"`, or `"raw"`, which has neither and
             corrects no start.

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 import libero_mjx
-from libero_mjx.physics.cpu import usable_cores
+from libero_mjx.batching import usable_cores
 
 
 def describe_machine() -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from libero_mjx.errors import InvalidTypeError
 
-ENGINES = ("auto", "cpu", "mjx")
+ENGINES = ("auto", "fused", "cpu", "mjx")
 GRAPH_MODES = ("warp", "warp_staged", "warp_staged_ex")
 RENDERERS = ("auto", "opengl", "opengl_fast", "warp", "warp_fast")
 EVENTS = (

@@ -1,6 +1,7 @@
 """Plays recorded episodes open loop, and says whether they still succeed and how far they drift."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
 from libero_mjx.scene import panda
 from libero_mjx.state import State
+from libero_mjx.steppable import step_if
 from libero_mjx.suite import Suite
 from libero_mjx.training.demonstrations import MAX_STEPS, load_demonstrations
 
@@ -138,22 +140,17 @@ def replay(
     firsts = jax.device_get([first_state(suite, episode) for episode in episodes])
     state = jax.tree.map(lambda *rows: np.stack(rows), *firsts)
     watch(state)
-    step = jax.jit(jax.vmap(suite.step))
+    step = jax.jit(jax.vmap(functools.partial(step_if, suite)))
     lengths = np.array([len(episode.actions) for episode in episodes])
     success_step = np.zeros(len(episodes), int)
-    fault = np.zeros(len(episodes), bool)
     qpos, object_pos = [], []
     for t in range(lengths.max() + repeats):
         is_over = t >= np.where(success_step > 0, lengths, lengths + repeats)
         if is_over.all():
             break
         actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
-        # The engine skips an env that is marked as faulted.
-        state = jax.device_get(
-            step(dataclasses.replace(state, fault=state.fault | is_over), actions)
-        )
+        state = jax.device_get(step(~is_over, state, actions))
         watch(state)
-        fault |= state.fault & ~is_over
         success_step[state.success & (success_step == 0)] = t + 1
         qpos.append(state.qpos)
         object_pos.append(state.obs["object_pos"])
@@ -177,7 +174,7 @@ def replay(
                 recorded_success=episode.succeeded,
                 success=bool(success_step[index]),
                 success_step=int(success_step[index]) or None,
-                fault=bool(fault[index]),
+                fault=bool(state.fault[index]),
                 arm_drift=arm_drift,
                 object_drift=object_drift,
             )

@@ -13,13 +13,13 @@ import mujoco
 import numpy as np
 
 from libero_mjx.archives import read_npz
-from libero_mjx.batching import can_call_host
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import cache_dir, write_atomically
-from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.physics.settings import ON_HOST, EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.simulation import BEHAVIOUR_VERSION, Dynamics, Scenes
+from libero_mjx.scene.scenes import Scenes
+from libero_mjx.simulation import BEHAVIOUR_VERSION, Dynamics
 from libero_mjx.starts.convert import Starts
 from libero_mjx.state import State
 from libero_mjx.tables import pad_to, stack_padded
@@ -32,11 +32,10 @@ def settled_starts(
 ) -> list[State]:
     """For each task in `starts`, its settled states as NumPy arrays, not yet observed.
 
-    The C engine settles them whichever engine steps them later, so both begin at the same values.
+    `fused` settles them whichever engine steps them later, so all begin where upstream does.
     """
-    if can_call_host():
-        settings = dataclasses.replace(settings, engine="cpu")
-    dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
+    settings = dataclasses.replace(settings, engine=ON_HOST)
+    dynamics = Dynamics(scenes, settings)
     advance = jax.jit(dynamics.advance)
     banks = []
     for task_id, stored in starts.items():
@@ -60,18 +59,17 @@ def _unsettled(dynamics: Dynamics, task_id: int, starts: Starts) -> State:
 
 
 def _settle(
-    advance: Callable[[State, np.ndarray], State], bank: State, protocol: Protocol
+    advance: Callable[[State, np.ndarray, np.ndarray], State], bank: State, protocol: Protocol
 ) -> State:
     count = len(bank.qpos)
     action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
     parts = []
-    # Batches of one size compile once. The rows that fill up the last are faulted, so skipped.
+    # Batches of one size compile once. The rows that fill up the last are skipped.
     for first in range(0, count, _SETTLED_AT_ONCE):
         rows = np.arange(first, first + _SETTLED_AT_ONCE)
         state = jax.tree.map(lambda field, rows=rows: field[rows % count], bank)
-        state = dataclasses.replace(state, fault=rows >= count)
         for _ in range(protocol.settle_steps):
-            state = advance(state, action)
+            state = advance(state, action, rows < count)
         parts.append(jax.device_get(state))
     settled = jax.tree.map(lambda *fields: np.concatenate(fields)[:count], *parts)
     return dataclasses.replace(settled, steps=bank.steps)
@@ -86,10 +84,10 @@ def _cache_file(
         jax.__version__,
         jax.default_backend(),
         layout_of(scenes.specs[task_id]),
-        scenes.model_of(task_id).narena,
         protocol.settle_steps,
         protocol.settle_action,
-        settings.chosen,
+        settings.chosen_for(scenes.specs),
+        settings.room_for_contacts(scenes),
         settings.sleep,
     )
     digest = hashlib.sha256(repr(recipe).encode())

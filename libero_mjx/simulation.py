@@ -6,74 +6,58 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
 from libero_mjx.batching import for_each_env, select
-from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Command, Controller
-from libero_mjx.control.osc import Target
+from libero_mjx.control.osc import Gains, Target
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.faults import Fault
 from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
 from libero_mjx.observation import observe, observed_in
-from libero_mjx.physics.engine import SUBSTEPS, Engine, Physics, is_sound
+from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Physics, is_sound
+from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.scene import panda
-from libero_mjx.scene.compiler import TIMESTEP, compile_scene
-from libero_mjx.scene.layout import Layout, layout_of
-from libero_mjx.state import State, VariedState
+from libero_mjx.scene.compiler import TIMESTEP
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.scene.scenes import Scenes
+from libero_mjx.state import State, VariedState, with_fault
 from libero_mjx.tables import pad_to, row, stack_padded
 
 # Goes up whenever the same calls start to give other results.
-BEHAVIOUR_VERSION = 1
+BEHAVIOUR_VERSION = 2
 _UNOBSERVED: dict[str, Any] = dict.fromkeys(
     ("obs", "goal", "success", "reward", "terminated", "truncated")
 )
 _NO_LIMIT = np.iinfo(np.int32).max
 
 
-class Scenes:
-    """The compiled scenes of some tasks. Tasks with equal layouts share one."""
-
-    def __init__(self, specs: Sequence[TaskSpec], max_contacts: int | None = None) -> None:
-        self.specs = tuple(specs)
-        layouts = [layout_of(spec) for spec in specs]
-        by_layout: dict[Layout, mujoco.MjModel] = {}
-        for spec, layout in zip(specs, layouts, strict=True):
-            if layout not in by_layout:
-                by_layout[layout] = compile_scene(spec, max_contacts)
-        self.models = list(by_layout.values())
-        self.of_task = np.array([list(by_layout).index(layout) for layout in layouts], np.int32)
-        self.nq, self.nv, self.ntree, self.nfixture = np.max(
-            [(model.nq, model.nv, model.ntree, model.nmocap) for model in self.models], axis=0
-        ).tolist()
-
-    def check_one_env(self, state: State) -> None:
-        if state.qpos.shape != (self.nq,):
-            raise InvalidValueError(
-                f"The state's qpos has shape {state.qpos.shape}, not ({self.nq},). "
-                "It is a batch, which needs jax.vmap, or it is of another task."
-            )
-
-    def model_of(self, task_id: int) -> mujoco.MjModel:
-        return self.models[self.of_task[task_id]]
+def check_one_env(scenes: Scenes, state: State) -> None:
+    if state.qpos.shape != (scenes.nq,):
+        raise InvalidValueError(
+            f"The state's qpos has shape {state.qpos.shape}, not ({scenes.nq},). "
+            "It is a batch, which needs jax.vmap, or it is of another task."
+        )
 
 
 class Dynamics:
     """Moves states on, and leaves what the caller reads of them as it was."""
 
-    def __init__(self, scenes: Scenes, engine: Engine) -> None:
+    def __init__(self, scenes: Scenes, settings: EngineSettings) -> None:
         self._scenes = scenes
-        self._engine = engine
-        self._controller = Controller(scenes.models[0])
+        self._controller = Controller(scenes.models[0], Gains())
+        self._engine = settings.build(scenes, self._controller)
         positions = [layout_of(spec).arena.robot_pos for spec in scenes.specs]
         self._robot_positions = np.array(positions, np.float32)
 
     def start(self, task_id: Any, time: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> State:
         """One env as upstream's `set_init_state` leaves it, not yet observed."""
         scenes = self._scenes
+        has_no_turn = (abs(fixture_poses[:, 3:]).sum(1) == 0).any()
         fields: dict[str, Any] = {
-            "fault": (abs(fixture_poses[:, 3:]).sum(1) == 0).any(),
+            "fault": has_no_turn,
+            "fault_cause": has_no_turn * np.int32(Fault.NOT_FINITE),
             "steps": np.int32(0),
             "init_id": np.int32(-1),
             "task_id": task_id,
@@ -90,31 +74,32 @@ class Dynamics:
         }
         return State(**_UNOBSERVED, **fields)
 
-    def advance(self, state: State, action: jax.Array, absolute: bool = False) -> State:
-        """One control step of a batch."""
-        fault = state.fault | ~_is_sound(state) | ~jnp.isfinite(action).all(axis=1)
+    def advance(
+        self, state: State, action: jax.Array, is_due: Any = True, absolute: bool = False
+    ) -> State:
+        """One control step of a batch. The engine skips an env that is not due, or has faulted."""
+        is_bad = ~_is_sound(state) | ~jnp.isfinite(action).all(axis=1)
+        state = with_fault(state, is_due & is_bad, Fault.NOT_FINITE)
         # If the caller has moved something, what slept may now hang in the air.
         sleep = select(state.sleep_stamp == _stamp(state), state.sleep, 0)
-        scales = jnp.zeros((len(fault), 0))
+        scales = jnp.zeros((len(action), 0))
         if isinstance(state, VariedState):
             scales = jnp.column_stack([state.friction_scale, state.mass_scale])
         physics = Physics(
             state.qpos, state.qvel, state.warm_start, sleep, scales, state.fixture_poses
         )
-        control = self._controller.substep
         if absolute:
-            control = self._controller.absolute_substep
             action = action.at[:, :3].subtract(row(self._robot_positions, state.task_id))
         command = Command(
             action=action.T,
-            is_new_action=jnp.ones_like(fault),
+            is_new_action=jnp.ones_like(state.fault),
             target=Target(jnp.zeros_like(action.T[:3]), jnp.moveaxis(state.target_rot, 0, -1)),
             gripper=state.gripper_command,
             just_reset=state.just_reset,
         )
-        scene = jnp.where(fault, -1, row(self._scenes.of_task, state.task_id))
-        physics, memory, failed = self._engine.advance(scene, physics, command.pack().T, control)
-        command = Command.unpack(memory.T)
+        runs = is_due & ~state.fault
+        scene = jnp.where(runs, row(self._scenes.of_task, state.task_id), SKIPPED)
+        physics, command, cause = self._engine.advance(scene, physics, command, absolute)
         moved = dataclasses.replace(
             state,
             qpos=physics.qpos,
@@ -127,8 +112,9 @@ class Dynamics:
             just_reset=command.just_reset,
         )
         moved = dataclasses.replace(moved, sleep_stamp=_stamp(moved))
-        fault |= failed | ~_is_sound(moved)
-        return dataclasses.replace(select(fault, state, moved), fault=fault, steps=state.steps + 1)
+        cause = jnp.where((cause == Fault.NONE) & ~_is_sound(moved), Fault.NOT_FINITE.value, cause)
+        state = with_fault(select(runs & (cause == Fault.NONE), moved, state), runs, cause)
+        return dataclasses.replace(state, steps=state.steps + is_due)
 
 
 class Judge:
@@ -146,17 +132,17 @@ class Judge:
         atoms, holds = self._goals(state.task_id, state.qpos, state.fixture_poses)
         obs = self._observe(state.task_id, state.qpos, state.qvel)
         # A quaternion of zeros shows only here.
-        fault = state.fault | ~_is_sound(state) | ~is_sound(obs["object_quat"])
-        success = holds & ~fault
+        is_bad = ~_is_sound(state) | ~is_sound(obs["object_quat"])
+        state = with_fault(state, is_bad, Fault.NOT_FINITE)
+        success = holds & ~state.fault
         return dataclasses.replace(
             state,
             obs=obs,
-            goal=atoms & ~fault[:, None],
+            goal=atoms & ~state.fault[:, None],
             success=success,
             reward=success.astype(jnp.float32),
             terminated=success,
             truncated=(state.steps >= row(self._max_steps, state.task_id)) & ~success,
-            fault=fault,
         )
 
     def _observe_env(

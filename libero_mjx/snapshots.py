@@ -12,9 +12,9 @@ from libero_mjx.archives import npz_bytes, read_npz
 from libero_mjx.errors import InvalidTypeError, InvalidValueError
 from libero_mjx.files import write_atomically
 from libero_mjx.simulation import BEHAVIOUR_VERSION
-from libero_mjx.state import State, VariedState
+from libero_mjx.state import State, VariedState, upgraded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no `fault_cause`
 MAX_BYTES = 16 << 30
 
 
@@ -36,15 +36,16 @@ def load_snapshot(path: str | os.PathLike[str]) -> State:
     arrays = read_npz(path, max_bytes=MAX_BYTES)
     if "format_version" not in arrays or "behaviour_version" not in arrays:
         raise InvalidValueError(f"{path} is not a snapshot: it has no version.")
-    if (version := arrays.pop("format_version").tolist()) != FORMAT_VERSION:
+    if (version := arrays.pop("format_version").tolist()) not in (1, 2):
         raise InvalidValueError(
-            f"{path}: 'format_version' is {version!r}, and this release reads {FORMAT_VERSION}."
+            f"{path}: 'format_version' is {version!r}, and this release reads 1 and 2."
         )
     if arrays.pop("behaviour_version").tolist() != BEHAVIOUR_VERSION:
         warnings.warn(
             f"{path} is from a release that simulates differently, so its future may differ.",
             stacklevel=2,
         )
+    arrays = upgraded(arrays)
     kind = VariedState if "mass_scale" in arrays else State
     names = {field.name for field in dataclasses.fields(kind)} - {"obs"}
     if odd := names ^ {key for key in arrays if not key.startswith("obs/")}:

@@ -15,8 +15,8 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import STARTS, Protocol, get_protocol
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.settling import settled_starts
-from libero_mjx.simulation import Scenes
 from libero_mjx.starts.bundle import save_state_bundle
 from libero_mjx.starts.convert import Starts, from_flat_states, to_bundle
 from libero_mjx.starts.placements import start_table

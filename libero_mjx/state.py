@@ -1,7 +1,15 @@
 """The state of one environment."""
 
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
 import jax
-from flax import struct
+import jax.numpy as jnp
+import numpy as np
+from flax import serialization, struct
+
+from libero_mjx.faults import Fault
 
 
 @struct.dataclass
@@ -19,7 +27,8 @@ class State:
     terminated: jax.Array  # by success
     truncated: jax.Array  # by the step limit
 
-    fault: jax.Array  # NaN or a full contact buffer; the env stands still until it is reset
+    fault: jax.Array  # the env stands still until it is reset
+    fault_cause: jax.Array  # a `Fault`
     steps: jax.Array  # since settling
     init_id: jax.Array  # -1 after `reset_from`
     task_id: jax.Array  # the position in a suite's tasks
@@ -37,6 +46,9 @@ class State:
     gripper_command: jax.Array
     just_reset: jax.Array
 
+    def __setstate__(self, fields: Mapping[str, Any]) -> None:
+        vars(self).update(upgraded(fields))
+
 
 @struct.dataclass
 class VariedState(State):
@@ -44,3 +56,35 @@ class VariedState(State):
 
     mass_scale: jax.Array  # one for each object
     friction_scale: jax.Array
+
+
+def with_fault(state: State, happened: Any, cause: Any) -> State:
+    """Sets `fault` where it `happened`. An env that had faulted before keeps its first cause."""
+    earlier = jnp.where(state.fault_cause == Fault.NONE, Fault.UNKNOWN.value, state.fault_cause)
+    causes = jnp.where(state.fault, earlier, jnp.where(happened, cause, Fault.NONE.value))
+    return dataclasses.replace(
+        state, fault=causes != Fault.NONE, fault_cause=causes.astype(jnp.int32)
+    )
+
+
+def upgraded(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a stored state, with those that its release did not have."""
+    if "fault" not in fields or "fault_cause" in fields:
+        return dict(fields)
+    cause = np.where(fields["fault"], Fault.UNKNOWN, Fault.NONE).astype(np.int32)
+    return {**fields, "fault_cause": cause}
+
+
+def _to_stored(state: State) -> dict[str, Any]:
+    return serialization.to_state_dict(vars(state))
+
+
+def _from_stored(like: State, stored: dict[str, Any]) -> State:
+    stored = upgraded(stored)
+    if surplus := stored.keys() - vars(like).keys():  # Flax would drop them from a dict
+        raise ValueError(f"A {type(like).__name__} has no field {min(surplus)!r}.")
+    return type(like)(**serialization.from_state_dict(vars(like), stored))
+
+
+for _kind in (State, VariedState):
+    serialization.register_serialization_state(_kind, _to_stored, _from_stored, override=True)

@@ -1,11 +1,7 @@
 """The methods that move a state on, which `Env` and `Suite` share."""
 
-import dataclasses
-
 import chex
-import jax.numpy as jnp
 
-from libero_mjx.batching import select
 from libero_mjx.render.viewable import Viewable
 from libero_mjx.state import State
 from libero_mjx.tasks import Tasks
@@ -46,9 +42,8 @@ class Steppable(Viewable):
 
 
 def step_if(env: Steppable, is_due: chex.Array, state: State, action: chex.Array) -> State:
-    """`step`, or else the state as it is, at almost no cost: engines skip a faulted env."""
-    marked = dataclasses.replace(state, fault=state.fault | ~jnp.asarray(is_due))
-    return select(jnp.asarray(is_due), env.step(marked, action), state)
+    """`step`, or else the state as it is, at almost no cost."""
+    return env._tasks.step(state, action, is_due=is_due)
 
 
 def tasks_of(env: Steppable) -> Tasks:

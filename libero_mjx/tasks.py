@@ -10,19 +10,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import on_cpu, over_envs
+from libero_mjx.batching import over_envs, select
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.compile_cache import enable_compilation_cache
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from libero_mjx.faults import Fault
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol, get_protocol
 from libero_mjx.render.cameras import Cameras, CameraSettings
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
-from libero_mjx.simulation import Dynamics, Judge, Scenes, unobserved
+from libero_mjx.scene.scenes import Scenes
+from libero_mjx.simulation import Dynamics, Judge, check_one_env, unobserved
 from libero_mjx.start_bank import StartBank, StartSettings
 from libero_mjx.starts.sampler import Drawn, no_room
-from libero_mjx.state import State, VariedState
+from libero_mjx.state import State, VariedState, with_fault
 from libero_mjx.tables import row
 
 
@@ -38,14 +40,13 @@ class Tasks:
     ) -> None:
         enable_compilation_cache()
         self.protocol = get_protocol(protocol)
-        self.engine = settings.chosen
+        self.engine = settings.chosen_for(specs)
         self.scenes = scenes = Scenes(specs, settings.max_contacts)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in specs)
-        self.cameras = Cameras(
-            scenes, camera_settings, prefer_device=self.engine == "mjx" and not on_cpu()
-        )
+        self.is_on_gpu = settings.uses_gpu(specs)
+        self.cameras = Cameras(scenes, camera_settings, prefer_device=self.is_on_gpu)
         self._judge = judge = Judge(scenes, self.max_steps, mask_objects)
-        self._dynamics = Dynamics(scenes, settings.build(scenes.models, scenes.of_task))
+        self._dynamics = Dynamics(scenes, settings)
 
         self.starts = StartBank(scenes, self.protocol, settings, start_settings)
         self.init_ids = self.starts.init_ids
@@ -71,8 +72,8 @@ class Tasks:
     def start_at(self, task_id: jax.Array, drawn: Drawn) -> State:
         qvel = np.zeros(self.scenes.nv, np.float32)
         state = self._dynamics.start(task_id, np.float32(0), drawn.qpos, qvel, drawn.fixture_poses)
-        fault = (drawn.unplaced >= 0) | (task_id < 0) | (task_id >= len(self.init_ids))
-        return self._observe(dataclasses.replace(state, fault=fault))
+        state = with_fault(state, (task_id < 0) | (task_id >= len(self.init_ids)), Fault.BAD_ID)
+        return self._observe(with_fault(state, drawn.unplaced >= 0, Fault.NO_PLACEMENT))
 
     def settle(self, state: State) -> State:
         self._check_state(state, "settle takes a State")
@@ -87,7 +88,9 @@ class Tasks:
         fresh = self._dynamics.start(
             state.task_id, state.time, state.qpos, state.qvel, state.fixture_poses
         )
-        return self._observe(dataclasses.replace(fresh, fault=state.fault))
+        return self._observe(
+            dataclasses.replace(fresh, fault=state.fault, fault_cause=state.fault_cause)
+        )
 
     def vary(self, state: State, mass: Any, friction: Any) -> State:
         self._check_state(state, "vary takes a State")
@@ -102,8 +105,8 @@ class Tasks:
         if not isinstance(is_valid, jax.core.Tracer) and not is_valid:
             raise InvalidValueError("The factors on mass and friction must be finite and above 0.")
         changes = {"mass_scale": jnp.broadcast_to(mass, count), "friction_scale": friction}
-        changes |= {"fault": state.fault | ~is_valid, "sleep": jnp.zeros_like(state.sleep)}
-        return VariedState(**vars(state) | changes)
+        changes |= {"sleep": jnp.zeros_like(state.sleep)}
+        return VariedState(**vars(with_fault(state, ~is_valid, Fault.BAD_FACTOR)) | changes)
 
     def reset_to(self, init_id: Any, task_id: Any) -> State:
         task_id, init_id = self._checked_task_id(task_id), _scalar_index("init_id", init_id)
@@ -124,7 +127,8 @@ class Tasks:
         poses = fixture_array(spec, fixture_poses)
         return self._observe(self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses))
 
-    def step(self, state: State, action: Any, absolute: bool = False) -> State:
+    def step(self, state: State, action: Any, absolute: bool = False, is_due: Any = None) -> State:
+        """Where `is_due` is false, the state stays as it is, at almost no cost."""
         self._check_state(state, "step takes a State and then an action", one_env=False)
         action = jnp.asarray(action, jnp.float32)
         if action.shape != (ACTION_SIZE,):
@@ -132,8 +136,12 @@ class Tasks:
                 f"An action must have shape ({ACTION_SIZE},), not {action.shape}. "
                 "`step` takes one env; use jax.vmap(env.step) for a batch."
             )
-        self.scenes.check_one_env(state)
-        return self._step[bool(absolute)](unobserved(state), action)
+        check_one_env(self.scenes, state)
+        step = self._step[bool(absolute)]
+        if is_due is None:
+            return step(unobserved(state), action)
+        is_due = jnp.asarray(is_due, bool)
+        return select(is_due, step(unobserved(state), action, is_due), state)
 
     def flatten(self, state: State, task_id: int) -> jax.Array:
         model = self.scenes.model_of(self._checked_task_id(operator.index(task_id)))
@@ -151,8 +159,8 @@ class Tasks:
             )
 
     def _stepper(self, absolute: bool) -> Callable[..., State]:
-        def step(state: State, action: jax.Array) -> State:
-            return self._judge(self._dynamics.advance(state, action, absolute))
+        def step(state: State, action: jax.Array, is_due: Any = True) -> State:
+            return self._judge(self._dynamics.advance(state, action, is_due, absolute))
 
         return self._with_pictures(over_envs(step))
 
@@ -176,7 +184,7 @@ class Tasks:
     def _gather(self, task_id: Any, position: Any, exists: Any) -> State:
         state = row(self.starts.settled, (task_id, position))
         exists &= state.task_id == task_id
-        return self._observe(dataclasses.replace(state, fault=state.fault | ~exists))
+        return self._observe(with_fault(state, ~exists, Fault.BAD_ID))
 
     def _sample(self, key: chex.PRNGKey, task_id: Any) -> tuple[State, jax.Array]:
         task_id = jnp.asarray(task_id, jnp.int32)
@@ -195,7 +203,7 @@ class Tasks:
         if not isinstance(state, State):
             raise InvalidTypeError(f"{rule}, not {type(state).__name__}.")
         if one_env:
-            self.scenes.check_one_env(state)
+            check_one_env(self.scenes, state)
 
     def _checked_task_id(self, task_id: Any) -> Any:
         task_id, count = _scalar_index("task_id", task_id), len(self.scenes.specs)

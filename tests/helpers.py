@@ -41,7 +41,7 @@ def with_goal(goal):
 
 
 @functools.cache
-def shared_env(task=BOWL_ON_PLATE, engine="cpu", **settings):
+def shared_env(task=BOWL_ON_PLATE, engine="fused", **settings):
     """Envs hold no state, so tests can share one and its compiled programs."""
     return lm.make(task, engine=engine, **settings)
 

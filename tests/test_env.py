@@ -112,12 +112,12 @@ def test_a_settled_start_is_the_raw_one_after_the_protocols_steps():
 def test_cached_starts_equal_fresh_ones_and_damage_is_repaired(tmp_path, monkeypatch):
     expected = shared_env().reset_to(1)
     monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
-    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
+    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
     (cached,) = tmp_path.rglob("*.npz")
     cached.write_bytes(cached.read_bytes()[:999])
-    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
+    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
     monkeypatch.setattr("libero_mjx.settling._settle", None)
-    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="cpu").reset_to(1), expected)
+    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
 
 
 def test_an_unknown_init_id_raises_or_faults():
@@ -215,7 +215,7 @@ def test_a_state_survives_pickling():
 
 def test_a_task_file_runs_from_a_given_state(tmp_path):
     (tmp_path / "my_task.bddl").write_text(TASK)
-    env = lm.make(tmp_path / "my_task.bddl", engine="cpu")
+    env = lm.make(tmp_path / "my_task.bddl", engine="fused")
     flat = np.zeros(1 + env.mj_model.nq + env.mj_model.nv)
     flat[1:10] = shared_env().reset_to(0).qpos[:9]
     flat[10:24] = 0.2, -0.2, 0.95, 1, 0, 0, 0, 0.2, -0.2, 0.91, 1, 0, 0, 0
@@ -284,7 +284,7 @@ def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypat
     monkeypatch.setattr("libero_mjx.settling.can_call_host", lambda: False)
     monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
     with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):
-        lm.make(BOWL_ON_PLATE, engine="cpu")
+        lm.make(BOWL_ON_PLATE, engine="fused")
 
     def first_two(*arguments):
         return Starts(*(values[:2] for values in dataclasses.astuple(load_starts(*arguments))))

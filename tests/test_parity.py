@@ -54,5 +54,7 @@ def test_an_episode_on_mjx(task):
 def test_an_episode_that_never_grasps_fails_and_drifts():
     episode = episode_of(BOWL_ON_PLATE)
     open_handed = dataclasses.replace(episode, actions=np.minimum(episode.actions, [1] * 6 + [-1]))
-    (result,) = replay(lm.make_suite([BOWL_ON_PLATE], engine="cpu", protocol="raw"), [open_handed])
+    (result,) = replay(
+        lm.make_suite([BOWL_ON_PLATE], engine="fused", protocol="raw"), [open_handed]
+    )
     assert not result.success and result.object_drift > 0.05

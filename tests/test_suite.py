@@ -10,7 +10,7 @@ TASKS = [BOWL_ON_PLATE, "libero_10/0", "libero_goal/7"]
 
 @pytest.fixture(scope="module")
 def suite():
-    return lm.make_suite(TASKS, engine="cpu")
+    return lm.make_suite(TASKS, engine="fused")
 
 
 def test_an_env_in_a_mixed_batch_equals_the_task_alone(suite):
@@ -52,5 +52,5 @@ def test_an_unknown_task_id_raises_or_faults(suite):
 
 
 def test_tasks_that_share_a_scene_share_one_model():
-    suite = lm.make_suite("libero_goal", engine="cpu", protocol="raw")
+    suite = lm.make_suite("libero_goal", engine="fused", protocol="raw")
     assert (suite.num_tasks, len(suite._tasks.scenes.models)) == (10, 1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.settling import settling_errors, upstream_poses
 from libero_mjx import catalog
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.stored import (
     Corrections,
     apply_corrections,

@@ -59,9 +59,12 @@ class Upstream:
         return self.call("run", task_name, episodes=episodes)
 
     def call(self, call: str, task_name: str, **arguments: Any) -> Any:
-        assert self._process.stdin and self._process.stdout
         (bddl,) = fetch([catalog.bddl_file(task_name)])
-        request = {"call": call, "bddl": str(bddl), **arguments}
+        return self.ask(call, bddl=str(bddl), **arguments)
+
+    def ask(self, call: str, **arguments: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        request = {"call": call, **arguments}
         with contextlib.suppress(BrokenPipeError):  # its log, below, says why
             print(json.dumps(request), file=self._process.stdin, flush=True)
         if reply := self._process.stdout.readline():

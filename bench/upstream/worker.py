@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Any
 
+import mujoco
 import numpy as np
 
 replies, sys.stdout = sys.stdout, sys.stderr  # upstream prints as it pleases
@@ -50,6 +51,44 @@ def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
             {"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds}
         )
     return results
+
+
+def contacts(
+    bddl: str, positions: list[list[float]], fixtures: dict[str, list[float]]
+) -> list[list[float]]:
+    """For each contact: its qpos's index, its two geoms, its distance, position and normal.
+
+    Geoms are numbered among those that collide.
+    """
+    env = environment(bddl)
+    begin(env, env.get_sim_state(), fixtures)
+    model, data = env.sim.model._model, env.sim.data._data
+    numbers = np.cumsum((model.geom_contype | model.geom_conaffinity) != 0) - 1
+    rows = []
+    for index, qpos in enumerate(positions):
+        data.qpos = qpos
+        rows += [[index, *numbers[geoms].tolist(), *rest] for geoms, rest in _contacts(model, data)]
+    return rows
+
+
+def two_geoms(xml: str, positions: list[list[float]]) -> list[list[float]]:
+    """As `contacts`, for any model."""
+    model = mujoco.MjModel.from_xml_string(xml)
+    data, rows = mujoco.MjData(model), []
+    for index, qpos in enumerate(positions):
+        data.qpos = qpos
+        rows += [[index, *geoms, *rest] for geoms, rest in _contacts(model, data)]
+    return rows
+
+
+def _contacts(model: Any, data: Any) -> list[tuple[list[int], list[float]]]:
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_collision(model, data)
+    return [
+        ([int(c.geom1), int(c.geom2)], [c.dist, *c.pos, *c.frame[:3]])
+        for c in data.contact
+        if c.dist < c.includemargin
+    ]
 
 
 def time_reset(bddl: str) -> float:
@@ -126,7 +165,9 @@ def served(bddl: str, state: list[float], prompt: str, port: int, steps: int) ->
     return seconds / steps
 
 
-CALLS: dict[str, Any] = {call.__name__: call for call in (render, resets, run, served, time_reset)}
+CALLS: dict[str, Any] = {
+    call.__name__: call for call in (contacts, render, resets, run, served, time_reset, two_geoms)
+}
 
 for line in sys.stdin:
     request = json.loads(line)

@@ -1,6 +1,5 @@
 """The compiled programs behind the adapters, whose envs are objects that change."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,10 +32,7 @@ class Programs:
         self.draw = jax.jit(self._draw, static_argnames="size")
 
     def _step(self, mask: jax.Array, state: State, actions: jax.Array, absolute: bool) -> State:
-        # The engine skips an env that has faulted.
-        masked = dataclasses.replace(state, fault=state.fault | ~mask)
-        step = functools.partial(self.env.step, absolute=absolute)
-        return select(mask, jax.vmap(step)(masked, actions), state)
+        return jax.vmap(self.tasks.step, (0, 0, None, 0))(state, actions, absolute, mask)
 
     def _draw(self, mask: jax.Array, state: State, pictures: Pictures, size: Size) -> Pictures:
         """`pictures` are by camera, and upright."""

@@ -17,6 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from libero_mjx.batching import select
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
 from libero_mjx.env import Env, make
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.replay import Episode
 from libero_mjx.simulation import unobserved
 from libero_mjx.state import State
@@ -74,7 +75,7 @@ def _measure(
     first_step_seconds = time.time() - started
     peak_memory_bytes = _peak_memory_bytes()  # before the measuring adds its own
 
-    recorder = make(task, engine="cpu", protocol="raw")
+    recorder = make(task, engine=ON_HOST, protocol="raw")
     timelines = {name: Timeline(recorder, episodes) for name, episodes in workloads(task).items()}
     jax.config.update("jax_enable_compilation_cache", False)
     compilation_cache.reset_cache()

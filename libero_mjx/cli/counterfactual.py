@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--horizon", type=common.count, default=8, help="steps in each branch")
     parser.add_argument("--no-pictures", action="store_true", help="run the pilot without cameras")
     parser.add_argument("--force", action="store_true", help="rerun tasks that are cached")
-    parser.add_argument("--engine", choices=ENGINES, default="cpu")
+    parser.add_argument("--engine", choices=ENGINES, help="by default fused, on the host")
     common.add_renderer_argument(parser)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.faults import explain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,9 +81,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"{state.success.sum()} at the goal, {state.fault.sum()} faulted")
         if args.video:
             print(f"Wrote {args.video}, drawn by {env.renderer}")
-        print(
-            "FAILED: see 'Faults' in docs/engines.md, and --max-contacts."
-            if state.fault.any()
-            else "OK"
-        )
+        causes = " or ".join(map(explain, np.unique(state.fault_cause[state.fault])))
+        print(f"FAILED, because {causes}." if causes else "OK")
     return int(state.fault.any())

@@ -68,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", "-o", type=Path, metavar="DIR", help="for the results; a run there resumes")
     add("--videos", type=int, default=4, help="of failures, in the report")
     add("--batch-size", type=common.count, help="envs at a time")
-    add("--num-threads", type=common.count, help="of the engine cpu")
+    add("--num-threads", type=common.count, help="of the engines fused and cpu")
     add("--shard", type=_shard, metavar="I/N", help="run part I of N, counted from 0")
     add("--ray-workers", type=common.count, metavar="N", help="run on a Ray cluster")
     common.add_engine_arguments(parser)

@@ -13,9 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from libero_mjx import viewer
     from libero_mjx.env import make
+    from libero_mjx.physics.settings import ON_HOST
 
     viewer.require_display()
-    env = make(args.task, engine="cpu", bundle_root=args.bundle_root)
+    env = make(args.task, engine=ON_HOST, bundle_root=args.bundle_root)
     state = env.reset_to(next(iter(env.init_ids), 0) if args.init_id is None else args.init_id)
     print(env.instruction)
     viewer.show(env, state)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,7 +16,9 @@ from libero_mjx.control.arm import Arm, Dynamics, as_lanes
 from libero_mjx.scene import panda
 
 ACTION_SIZE = 7
-_GRIPPER_STEP = 0.01
+# From a packed `Command` and the robot's 9 positions and 7 velocities, to the next packed `Command`
+# and the actuators' 9 inputs. Each is a matrix with one column for each env.
+Substep = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
 
 
 class Command(NamedTuple):
@@ -44,13 +47,22 @@ class Command(NamedTuple):
 
 
 class Controller:
-    def __init__(self, model: mujoco.MjModel) -> None:
+    """`cpu` and `mjx` call its substeps. `fused` reads `gains` and `at_home`, and has its own."""
+
+    def __init__(self, model: mujoco.MjModel, gains: osc.Gains) -> None:
+        self.gains = gains
+        self.at_home = _dynamics_at(model, gains.home)
         self._arm = Arm(model)
-        self._at_home = _dynamics_at_home(model)
+        self._at_home = Dynamics(*map(as_lanes, self.at_home))
         self._low, self._high = np.array(model.actuator_ctrlrange.T, np.float32)[..., None]
         self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
-        self.substep = for_each_tile(functools.partial(self._substep, False))
-        self.absolute_substep = for_each_tile(functools.partial(self._substep, True))
+        self._substeps = {
+            absolute: for_each_tile(functools.partial(self._substep, absolute))
+            for absolute in (False, True)
+        }
+
+    def substep_for(self, absolute: bool) -> Substep:
+        return self._substeps[absolute]
 
     def _substep(
         self, absolute: bool, packed: jax.Array, robot: jax.Array
@@ -62,19 +74,23 @@ class Controller:
         # reset, all but the bias. Without this the arm ends 1e-2 rad from upstream's.
         arm, q, qvel = jax.tree.map(
             lambda stale, live: jnp.where(command.just_reset, stale, live),
-            (self._at_home._replace(bias=arm.bias), osc.HOME, 0.0),
+            (self._at_home._replace(bias=arm.bias), self.gains.home_lanes, 0.0),
             (arm, qpos[panda.ARM], qvel),
         )
         target = jax.tree.map(
             lambda new, old: jnp.where(command.is_new_action, new, old),
             osc.aim_at(command.action)
             if absolute
-            else osc.aim(arm, command.target.rot, command.action),
+            else osc.aim(self.gains, arm, command.target.rot, command.action),
             command.target,
         )
-        gripper = jnp.clip(command.gripper + _GRIPPER_STEP * jnp.sign(command.action[6]), -1, 1)
+        gripper = jnp.clip(
+            command.gripper + self.gains.gripper_step * jnp.sign(command.action[6]), -1, 1
+        )
         half_opening = (1 - gripper) / 2 * self._high[panda.FINGERS][0]
-        ctrl = jnp.vstack([osc.torques(arm, q, qvel, target), half_opening, -half_opening])
+        ctrl = jnp.vstack(
+            [osc.torques(self.gains, arm, q, qvel, target), half_opening, -half_opening]
+        )
         never = jnp.zeros_like(command.just_reset)
         return (
             Command(command.action, never, target, gripper, never).pack(),
@@ -82,9 +98,10 @@ class Controller:
         )
 
 
-def _dynamics_at_home(model: mujoco.MjModel) -> Dynamics:
+def _dynamics_at(model: mujoco.MjModel, joints: Sequence[float]) -> Dynamics:
+    """Of one env at rest, as NumPy arrays, and without the bias."""
     data = mujoco.MjData(model)
-    data.qpos[panda.ARM] = panda.HOME
+    data.qpos[panda.ARM] = joints
     mujoco.mj_kinematics(model, data)
     mujoco.mj_comPos(model, data)
     mujoco.mj_makeM(model, data)
@@ -99,4 +116,4 @@ def _dynamics_at_home(model: mujoco.MjModel) -> Dynamics:
         mass[panda.ARM, panda.ARM],
         np.zeros(7),
     )
-    return Dynamics(*map(as_lanes, terms))
+    return Dynamics(*terms)

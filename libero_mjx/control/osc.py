@@ -13,12 +13,24 @@ from libero_mjx.scene import panda
 
 METRES_PER_UNIT = 0.05
 RADIANS_PER_UNIT = 0.5
-_STIFFNESS = 150.0
-_POSTURE_STIFFNESS = 10.0
 
-HOME = np.array(panda.HOME, np.float32)[:, None]
 # Position and orientation are decoupled by dropping the blocks of the inertia that join them.
 _COUPLING = np.array([np.kron(np.eye(2), np.ones((3, 3))), np.ones((6, 6))], np.float32)[..., None]
+
+
+class Gains(NamedTuple):
+    """All that an engine needs to know of the controller. The defaults are upstream's."""
+
+    stiffness: float = 150.0
+    posture_stiffness: float = 10.0
+    metres_per_unit: float = METRES_PER_UNIT
+    radians_per_unit: float = RADIANS_PER_UNIT
+    gripper_step: float = 0.01  # of its command, at each substep
+    home: tuple[float, ...] = tuple(panda.HOME.tolist())
+
+    @property
+    def home_lanes(self) -> np.ndarray:
+        return np.array(self.home, np.float32)[:, None]
 
 
 class Target(NamedTuple):
@@ -26,12 +38,12 @@ class Target(NamedTuple):
     rot: jax.Array  # (3, 3, envs)
 
 
-def aim(arm: Dynamics, last_rot: jax.Array, action: jax.Array) -> Target:
+def aim(gains: Gains, arm: Dynamics, last_rot: jax.Array, action: jax.Array) -> Target:
     """The target for one action. With no turn asked for, the last orientation stays the target."""
     delta = jnp.clip(action, -1, 1)
-    turned = lanes.matmul(_rotation(RADIANS_PER_UNIT * delta[3:6]), arm.grip_rot)
+    turned = lanes.matmul(_rotation(gains.radians_per_unit * delta[3:6]), arm.grip_rot)
     return Target(
-        arm.grip_pos + METRES_PER_UNIT * delta[:3],
+        arm.grip_pos + gains.metres_per_unit * delta[:3],
         jnp.where(jnp.any(delta[3:6] != 0, axis=0), turned, last_rot),
     )
 
@@ -41,11 +53,13 @@ def aim_at(action: jax.Array) -> Target:
     return Target(action[:3], _rotation(action[3:6]))
 
 
-def torques(arm: Dynamics, q: jax.Array, qvel: jax.Array, target: Target) -> jax.Array:
+def torques(
+    gains: Gains, arm: Dynamics, q: jax.Array, qvel: jax.Array, target: Target
+) -> jax.Array:
     """Drives the grip site to `target`, and the null space toward the home pose."""
     error = jnp.concatenate([target.pos - arm.grip_pos, _rotation_error(target.rot, arm.grip_rot)])
-    wanted = _spring(_STIFFNESS, materialise(error), lanes.matvec(arm.jacobian, qvel))
-    posture = materialise(_spring(_POSTURE_STIFFNESS, jnp.subtract(HOME, q), qvel))
+    wanted = _spring(gains.stiffness, materialise(error), lanes.matvec(arm.jacobian, qvel))
+    posture = materialise(_spring(gains.posture_stiffness, jnp.subtract(gains.home_lanes, q), qvel))
 
     # With Λ = (J M⁻¹ Jᵀ)⁻¹ and posture u, the torque is Jᵀ (Λ_decoupled wanted - Λ J u) + M u.
     jacobian_t = lanes.transpose(arm.jacobian)

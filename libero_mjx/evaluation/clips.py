@@ -14,6 +14,7 @@ from libero_mjx.errors import LiberoError
 from libero_mjx.evaluation.lane import Outcome, Trail
 from libero_mjx.evaluation.report import clip_path
 from libero_mjx.files import write_atomically
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.render import gl_context
 
 _SIZE = 192
@@ -39,7 +40,7 @@ class Clips:
 
     def _film(self, spec: TaskSpec, trail: Trail) -> bytes:
         renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
-        env = make(spec, engine="cpu", protocol="raw", renderer=renderer)
+        env = make(spec, engine=ON_HOST, protocol="raw", renderer=renderer)
         model = env.mj_model
         flat = np.hstack([0, trail.qpos[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, trail.fixture_poses[: model.nmocap])

@@ -22,7 +22,7 @@ def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Out
         resources = ray.cluster_resources()
         cores = job.engine.num_threads or max(1, int(resources["CPU"] // workers))
         cores = min(cores, int(max(node["Resources"].get("CPU", 1) for node in ray.nodes())))
-        gpus = int(job.engine.chosen == "mjx" and "GPU" in resources)
+        gpus = int(job.engine.uses_gpu(job.specs) and "GPU" in resources)
         job = job.with_engine(num_threads=cores)
         remote = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=0)(_worker)
         shares = [trials[index::workers] for index in range(min(workers, len(trials)))]

@@ -13,6 +13,7 @@ from libero_mjx.evaluation.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.programs import Programs
 from libero_mjx.evaluation.records import Record, Trial, is_success
 from libero_mjx.evaluation.scenario import Scenario, Slot
+from libero_mjx.faults import Fault
 from libero_mjx.steppable import tasks_of
 
 Queues = Mapping[str, collections.deque[Trial]]  # by checkpoint
@@ -122,6 +123,7 @@ class Lane:
         status = "success" if state.success else "failure"
         status = "error" if error else "fault" if state.fault else status
         atoms = len(self._job.specs[state.task_id].goal_state)
+        cause = {"fault_cause": Fault(int(state.fault_cause)).name.lower()} if state.fault else {}
         return Record(
             **trial.key._asdict(),
             suite=trial.suite or self._job.specs[trial.task_id].suite_name,
@@ -134,7 +136,7 @@ class Lane:
             fault=bool(state.fault),
             error=error,
             arm=arm,
-            details=(trial.details or {}) | self._scenario.details(slot),
+            details=(trial.details or {}) | self._scenario.details(slot) | cause,
         )
 
     def _trail(self, slot: Slot) -> Trail:

@@ -9,19 +9,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from libero_mjx.batching import TILE, on_cpu
+from libero_mjx.batching import TILE, on_cpu, usable_cores
 from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Lane, Outcome, Queues
 from libero_mjx.evaluation.programs import Programs
-from libero_mjx.evaluation.records import Trial
+from libero_mjx.evaluation.records import Record, Trial
 from libero_mjx.evaluation.scenario import Scenario
+from libero_mjx.faults import Fault
 from libero_mjx.interrupts import uninterrupted
-from libero_mjx.physics.buffers import default_max_contacts
-from libero_mjx.physics.cpu import usable_cores
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import HostPolicy
 from libero_mjx.protocols import IMAGE_CONVENTIONS
-from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.steppable import tasks_of
 from libero_mjx.suite import Suite
 
@@ -30,17 +28,14 @@ _MAX_CONTACTS = 100_000
 
 
 def play(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
-    """A trial that faults is run again with more room for contacts, before it counts as a fault."""
+    """A trial that has no room for its contacts is run again with more, before it is a fault."""
     suite = job.make_suite()
-    usual = max(map(default_max_contacts, tasks_of(suite).scenes.models))
-    room = job.engine.max_contacts or usual
-    if suite.engine == "cpu":
-        room = max(room, LEAST_CONTACTS)
+    room = job.engine.room_for_contacts(tasks_of(suite).scenes)
     larger = sorted({min(room * factor, _MAX_CONTACTS) for factor in _POOL_GROWTH})
     for contacts in [*larger, None]:
         faulted = []
         for outcome in _play_once(job, suite, trials):
-            if contacts and any(record.status == "fault" for record in outcome.records):
+            if contacts and any(map(_lacked_room, outcome.records)):
                 details = (outcome.trial.details or {}) | {"retried_with_contacts": contacts}
                 faulted.append(outcome.trial._replace(details=details))
             else:
@@ -48,6 +43,10 @@ def play(job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:
         if not faulted:
             return
         suite, trials = job.with_engine(max_contacts=contacts).make_suite(), faulted
+
+
+def _lacked_room(record: Record) -> bool:
+    return record.details.get("fault_cause") == Fault.NO_ROOM_FOR_CONTACTS.name.lower()
 
 
 def _play_once(job: Job, suite: Suite, trials: Sequence[Trial]) -> Iterator[Outcome]:
@@ -62,7 +61,7 @@ def _play_once(job: Job, suite: Suite, trials: Sequence[Trial]) -> Iterator[Outc
 def _width(job: Job, scenario: Scenario, queues: Queues, lanes: int = 1) -> int:
     """How many trials of each checkpoint a lane holds."""
     usual = TILE * (job.engine.num_threads or usable_cores())
-    if scenario.suite.engine == "mjx" and not on_cpu():
+    if tasks_of(scenario.suite).is_on_gpu:
         usual = 256 if job.sight.cameras else 4096
     if lanes > 1:  # a server's reply takes longer the larger the batch, and can time out
         usual = TILE

@@ -118,7 +118,7 @@ class Setup:
             "cameras": self.sight.cameras,
             "restore_image": restore and getattr(restore, "__name__", type(restore).__name__),
             "renderer": self.renderer,
-            "engine": self.engine.chosen,
+            "engine": self.engine.chosen_for(specs),
             "behaviour_version": BEHAVIOUR_VERSION,
             "shard": options.shard,
         }

@@ -1,160 +1,113 @@
-"""The `cpu` engine: MuJoCo's C engine on a thread pool, called from the compiled program."""
+"""The `cpu` engine, which is the reference: MuJoCo's C engine, called at every substep."""
 
-import ctypes
-import itertools
+import copy
 import math
-import os
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
+from mujoco.batch import Batch, SimulationError
 
-from libero_mjx.batching import TILE, on_cpu
-from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, robot_state
-from libero_mjx.physics.host import HostScene, Run
+from libero_mjx.control.controller import Command, Controller
+from libero_mjx.faults import Fault
+from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Advanced, Physics, robot_state
+from libero_mjx.physics.variation import Variation
 from libero_mjx.tables import pad_to
 
-# Envs go through in groups, which bounds memory. A thread gets enough of each group that waiting
-# for the others after every substep costs little.
-_ENVS_PER_THREAD = 64
-
-_this_thread = threading.local()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_AT_ONCE = 64  # simulations of a scene
+_WARNING = mujoco.mjtWarning
+_FULL = [int(_WARNING.mjWARN_CONTACTFULL), int(_WARNING.mjWARN_CNSTRFULL)]
+_BAD = [int(getattr(_WARNING, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 
 
 class CpuEngine:
-    def __init__(self, scenes: Sequence[HostScene], threads: int | None) -> None:
-        self._scenes = scenes
-        self._threads = threads or usable_cores()
-        # Programs may run side by side, so each control step leases simulations of its own.
-        self._lock = threading.Lock()
-        self._idle: list[list[Run]] = [[] for _ in scenes]
-        self._leases: dict[int, dict[int, Run]] = {}
-        self._lease_numbers = itertools.cycle(range(2**31))
+    def __init__(
+        self, models: Sequence[mujoco.MjModel], controller: Controller, threads: int
+    ) -> None:
+        self._scenes = [_Scene(model, threads) for model in models]
+        self._controller = controller
 
     def advance(
-        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
-    ) -> tuple[Physics, jax.Array, jax.Array]:
-        count = len(scene)
-        groups = max(1, math.ceil(count / (_ENVS_PER_THREAD * self._threads)))
-        size = TILE * max(1, math.ceil(count / groups / TILE))
+        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
+    ) -> Advanced:
+        control = self._controller.substep_for(absolute)
+        # What float32 leaves out of each value goes along, so that substeps lose nothing.
+        motion = jnp.stack([physics.qpos, *(pad_to(v, physics.qpos.shape) for v in physics[1:3])])
+        motion = jnp.stack([motion, jnp.zeros_like(motion)])
 
-        def split(x: jax.Array) -> jax.Array:
-            return pad_to(x, (groups * size, *x.shape[1:])).reshape(groups, size, *x.shape[1:])
+        def substep(
+            _: jax.Array, carry: tuple[jax.Array, jax.Array, jax.Array]
+        ) -> tuple[jax.Array, jax.Array, jax.Array]:
+            motion, memory, fault = carry
+            memory, ctrl = control(memory, robot_state(motion[0, 0], motion[0, 1]))
+            inputs = jnp.where(fault == Fault.NONE, scene, SKIPPED), ctrl.T, motion, *physics[-2:]
+            motion, new_fault = jax.pure_callback(self._substep, (motion, fault), *inputs)
+            return motion, memory, fault + new_fault
 
-        grouped = (split(scene + 1) - 1, *jax.tree.map(split, (physics, memory)))
-        result = jax.lax.map(lambda group: self._advance_group(control, *group), grouped)
-        return jax.tree.map(lambda x: x.reshape(groups * size, *x.shape[2:])[:count], result)
-
-    def _advance_group(
-        self, control: Control, scene: jax.Array, physics: Physics, memory: jax.Array
-    ) -> tuple[Physics, jax.Array, jax.Array]:
-        # One array in and one out, since each argument of a callback costs time at every substep.
-        start = _pack(scene, physics)
-        widths = np.cumsum([1, *(math.prod(field.shape[1:]) for field in physics)])[:-1]
-
-        def on_host(results: Any, clock: Any, ctrl: Any, start: Any) -> None:
-            self._substep(results, np.asarray(clock), np.asarray(ctrl), start, widths)
-
-        # The clock is the number of substeps done, and the lease that they run on.
-        outputs = (jnp.zeros(2, jnp.int32), robot_state(physics.qpos, physics.qvel), start)
-        call_host = _host_call(on_host, outputs)
-
-        # Loading and storing happen inside the loop, where XLA cannot share or hoist them.
-        def substep(carry: Any) -> Any:
-            memory, (clock, robot, _) = carry
-            memory, ctrl = control(memory, robot)
-            return memory, call_host(clock, ctrl, start)
-
-        memory, (_, _, end) = jax.lax.while_loop(
-            lambda carry: carry[1][0][0] < SUBSTEPS, substep, (memory.T, outputs)
+        carry = motion, command.pack(), jnp.zeros(len(scene), jnp.int32)
+        motion, memory, fault = jax.lax.fori_loop(0, SUBSTEPS, substep, carry)
+        qvel, warm_start = motion[0, 1:, :, : physics.qvel.shape[1]]
+        moved = physics._replace(
+            qpos=motion[0, 0], qvel=qvel, warm_start=warm_start, sleep=jnp.zeros_like(physics.sleep)
         )
-        fault, moved = _unpack(end, widths)
-        moved = moved._replace(
-            sleep=moved.sleep.astype(jnp.int32), fixture_poses=physics.fixture_poses
-        )
-        return moved, memory.T, fault != 0
+        return Advanced(moved, Command.unpack(memory), fault)
 
-    @np.errstate(over="ignore")  # a simulation that blew up is reported as a fault
-    def _substep(
-        self, results: Any, clock: np.ndarray, ctrl: np.ndarray, start: Any, widths: np.ndarray
-    ) -> None:
-        substep, lease = clock.tolist()
-        robot = np.asarray(results[1])
-        robot[:] = 0
-        if substep == 0:
-            lease = self._lease(*_unpack(np.asarray(start), widths))
-        for run in self._leases[lease].values():
-            run.step(ctrl, robot)
-        np.asarray(results[0])[:] = substep + 1, lease
-        if substep == SUBSTEPS - 1:
-            end = np.asarray(results[2])
-            end[:] = 0
-            fault, physics = _unpack(end, widths)
-            for scene, run in self._leases.pop(lease).items():
-                run.store(physics, fault)
-                with self._lock:
-                    self._idle[scene].append(run)
+    @np.errstate(over="ignore", invalid="ignore")  # a simulation that blew up is a fault
+    def _substep(self, *inputs: jax.Array) -> tuple[np.ndarray, np.ndarray]:
+        scenes, ctrl, parts, scales, fixture_poses = map(np.asarray, inputs)
+        motion, fault = parts.sum(axis=0, dtype=np.float64), np.zeros(len(scenes), np.int32)
+        for scene in np.unique(scenes[scenes != SKIPPED]):
+            envs = np.flatnonzero(scenes == scene)
+            for rows in np.array_split(envs, math.ceil(len(envs) / _AT_ONCE)):
+                motion[:, rows], fault[rows] = self._scenes[scene].step(
+                    motion[:, rows], ctrl[rows], scales[rows], fixture_poses[rows]
+                )
+        rounded = motion.astype(np.float32)
+        return np.stack([rounded, motion - rounded], dtype=np.float32), fault
 
-    def _lease(self, scenes: np.ndarray, physics: Physics) -> int:
-        runs = {}
-        for scene in np.unique(scenes[scenes >= 0]).astype(int).tolist():
-            rows = np.flatnonzero(scenes == scene)
-            with self._lock:
-                run = self._idle[scene].pop() if self._idle[scene] else None
-            if run is None or run.size < len(rows):
-                size = 2 ** math.ceil(math.log2(len(rows)))
-                run = Run(self._scenes[scene], size, min(size, self._threads))
-            is_contiguous = rows[-1] - rows[0] + 1 == len(rows)
-            run.load(physics, slice(rows[0], rows[-1] + 1) if is_contiguous else rows)
-            runs[scene] = run
+
+class _Scene:
+    def __init__(self, model: mujoco.MjModel, threads: int) -> None:
+        self._model = copy.copy(model)
+        # A simulation that blows up must show as a fault, not come back as a fresh one.
+        self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+        self._variation = Variation(model)
+        self._threads = min(threads, _AT_ONCE)
+        self._batches: dict[bool, Batch] = {}  # by whether their physics is varied
+        self._lock = threading.Lock()  # programs may run side by side
+
+    def step(
+        self, motion: np.ndarray, ctrl: np.ndarray, scales: np.ndarray, fixture_poses: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One substep. `motion` is qpos, qvel and the warm start. Returns it, and the faults."""
+        count, model, is_varied = len(ctrl), self._model, bool(scales.size)
         with self._lock:
-            lease = next(self._lease_numbers)
-        self._leases[lease] = runs
-        return lease
+            if is_varied not in self._batches:
+                self._batches[is_varied] = Batch(model, _AT_ONCE, self._threads)
+            batch = self._batches[is_varied]
+            if is_varied:
+                for name, values in self._variation.fields(scales.astype(np.float64)).items():
+                    if values.size:
+                        batch.expand(name)[:count] = values
+            fields = batch.qpos[:count], batch.qvel[:count], batch.qacc_warmstart[:count]
+            for field, values in zip(fields, motion, strict=True):
+                field[:] = values[:, : field.shape[1]]
+            batch.ctrl[:count] = ctrl
+            if model.nmocap:
+                batch.mocap_pos[:count] = fixture_poses[:, : model.nmocap, :3]
+                batch.mocap_quat[:count] = fixture_poses[:, : model.nmocap, 3:]
 
-
-def _pack(tag: jax.Array, physics: Physics) -> jax.Array:
-    fields = [field.reshape(len(tag), math.prod(field.shape[1:])) for field in (tag, *physics)]
-    return jnp.hstack(fields, dtype=jnp.float32)
-
-
-def _unpack(packed: Any, widths: np.ndarray) -> tuple[Any, Physics]:
-    bounds = zip([0, *widths], [*widths, None], strict=True)
-    tag, *fields, fixture_poses = (packed[:, start:stop] for start, stop in bounds)
-    shape = len(packed), fixture_poses.shape[1] // 7, 7
-    return tag[:, 0], Physics._make([*fields, fixture_poses.reshape(shape)])
-
-
-def _host_call(function: Callable[..., None], like: Any) -> Callable[..., Any]:
-    """`function(results, *arguments)` fills arrays shaped as `like`."""
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), like)
-    if on_cpu():
-
-        def in_place(_context: object, *arrays: Any) -> None:
-            _keep_thread_state()
-            function(*arrays)
-
-        return buffer_callback(in_place, shapes)
-
-    # Device buffers must be copied to the host and back, which costs far more.
-    def copying(*arguments: Any) -> Any:
-        results = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-        function(results, *arguments)
-        return results
-
-    return lambda *arguments: jax.pure_callback(copying, shapes, *arguments)
-
-
-def _keep_thread_state() -> None:
-    """Python would make and free one at each call from an XLA thread, with system calls."""
-    if not hasattr(_this_thread, "is_kept"):
-        _this_thread.is_kept = True
-        ctypes.pythonapi.PyGILState_Ensure()
+            before, fault = batch.warning[:count, :, 1].copy(), np.zeros(count, np.int32)
+            try:
+                batch.step(np.arange(count))
+            except SimulationError as error:  # its arena is full
+                fault[error.ids] = Fault.NO_ROOM_FOR_CONTACTS
+            warned = batch.warning[:count, :, 1] > before
+            fault[warned[:, _FULL].any(axis=1)] = Fault.NO_ROOM_FOR_CONTACTS
+            fault[warned[:, _BAD].any(axis=1)] = Fault.NOT_FINITE
+            for field, values in zip(fields, motion, strict=True):
+                values[:, : field.shape[1]] = field
+        return motion, fault

@@ -1,15 +1,16 @@
 """What an engine takes and gives."""
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
+from libero_mjx.control.controller import Command
 from libero_mjx.scene import panda
 
 SUBSTEPS = 25
+SKIPPED = -1  # in place of an env's scene
 
 
 class Physics(NamedTuple):
@@ -24,23 +25,24 @@ class Physics(NamedTuple):
     fixture_poses: jax.Array
 
 
-# From (memory, `robot_state`) to (memory, 9 actuator inputs). Each is a matrix, one column an env.
-Control = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+class Advanced(NamedTuple):
+    physics: Physics
+    command: Command
+    fault: jax.Array  # a `Fault` for each env
 
 
 class Engine(Protocol):
-    def advance(
-        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
-    ) -> tuple[Physics, jax.Array, jax.Array]:
-        """Runs `SUBSTEPS` substeps. Returns the physics, the memory and which envs faulted.
+    """It is built from some scenes and a `Controller`."""
 
-        `memory` has one row an env here. An env whose scene is -1 is skipped. Its results mean
-        nothing, and nor do those of an env that faulted.
-        """
+    def advance(
+        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
+    ) -> Advanced:
+        """Runs `SUBSTEPS` substeps. The results of a skipped or a faulted env mean nothing."""
         ...
 
 
 def robot_state(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+    """What the JAX controller reads, with one column for each env."""
     return jnp.hstack([qpos[:, panda.ROBOT], qvel[:, panda.ARM]]).T
 
 

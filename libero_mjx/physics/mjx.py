@@ -1,6 +1,5 @@
 """The `mjx` engine: MJX-Warp. The full `mjx.Data` exists only within one control step."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,33 +7,29 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-import warp
 from mujoco import mjx
 from mujoco.mjx.third_party.mujoco_warp import DeterminismType, OverflowType
 from mujoco.mjx.warp.types import GraphMode
 
-from libero_mjx.batching import TILE, on_cpu, select
+from libero_mjx.batching import select
+from libero_mjx.control.controller import Command, Controller, Substep
+from libero_mjx.faults import Fault
 from libero_mjx.groups import by_scene
 from libero_mjx.physics.buffers import Buffers, buffers_for
-from libero_mjx.physics.engine import SUBSTEPS, Control, Physics, is_sound, robot_state
+from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics, is_sound, robot_state
 from libero_mjx.physics.variation import Variation
+from libero_mjx.physics.warp_setup import quieten_warp
 from libero_mjx.scene import panda
 from libero_mjx.tables import pad_to
 
 # A solver that stops at its iteration limit is no fault, on the C engine either.
-_FAULTS = int(
+_FULL = int(
     OverflowType.NEFC
     | OverflowType.NJMAX_NNZ
     | OverflowType.BROADPHASE
     | OverflowType.NARROWPHASE
     | OverflowType.CCD
-    | OverflowType.BADQACC
 )
-
-
-def quieten_warp() -> None:
-    """Its banner and build messages go to standard output, where they would spoil `--json`."""
-    warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)
 
 
 def put_model(
@@ -76,7 +71,7 @@ class WarpScene:
         ).reshape(-1, 7)
 
     def advance(
-        self, active: jax.Array, physics: Physics, memory: jax.Array, control: Control
+        self, active: jax.Array, physics: Physics, memory: jax.Array, control: Substep
     ) -> tuple[Physics, jax.Array, jax.Array]:
         nq, nv, count = self._mj_model.nq, self._mj_model.nv, len(active)
         fixtures = select(
@@ -97,36 +92,35 @@ class WarpScene:
         def step(fields: dict[str, jax.Array], data: mjx.Data) -> mjx.Data:
             return mjx.step(self._model.tree_replace(fields), data)
 
-        lanes = TILE * math.ceil(count / TILE) if on_cpu() else count
-
-        def as_lanes(columns: jax.Array) -> jax.Array:
-            return pad_to(columns, (len(columns), lanes))
-
         def substep(_: jax.Array, carry: Any) -> Any:
-            data, memory, failed = carry
-            memory, ctrl = control(memory, as_lanes(robot_state(data.qpos, data.qvel)))
+            data, memory, fault = carry
+            memory, ctrl = control(memory, robot_state(data.qpos, data.qvel))
             # A world of NaNs could pass every collision filter, and fill the pool that all share.
             live = {
                 "qpos": data.qpos,
                 "qvel": data.qvel,
                 "qacc_warmstart": data.qacc_warmstart,
-                "ctrl": ctrl.T[:count],
+                "ctrl": ctrl.T,
             }
             parked = dict.fromkeys(live, 0.0) | {"qpos": self._parked_qpos[None]}
-            data = data.replace(**select(active & ~failed, live, parked))
+            data = data.replace(**select(active & (fault == Fault.NONE), live, parked))
             data = jax.vmap(step)(varied, data)
-            failed |= (data._impl.overflow & _FAULTS != 0) | ~is_sound(data.qvel)
-            return data, memory, failed
+            overflow = data._impl.overflow
+            blew_up = (overflow & int(OverflowType.BADQACC) != 0) | ~is_sound(data.qvel)
+            # Lost contacts can blow a simulation up, so lack of room comes first.
+            causes = [fault, Fault.NO_ROOM_FOR_CONTACTS.value, Fault.NOT_FINITE.value]
+            fault = jnp.select([fault != Fault.NONE, overflow & _FULL != 0, blew_up], causes)
+            return data, memory, fault
 
-        carry = data, as_lanes(memory.T), jnp.zeros_like(active)
-        data, memory, failed = jax.lax.fori_loop(0, SUBSTEPS, substep, carry)
+        carry = data, memory.T, jnp.zeros(count, jnp.int32)
+        data, memory, fault = jax.lax.fori_loop(0, SUBSTEPS, substep, carry)
         moved = physics._replace(
             qpos=pad_to(data.qpos, physics.qpos.shape),
             qvel=pad_to(data.qvel, physics.qvel.shape),
             warm_start=pad_to(data.qacc_warmstart, physics.qvel.shape),
             sleep=jnp.zeros_like(physics.sleep),
         )
-        return moved, memory.T[:count], failed
+        return moved, memory.T, fault
 
     def _varied_fields(self, scales: jax.Array) -> dict[str, jax.Array]:
         if not scales.size:
@@ -157,16 +151,22 @@ class WarpScene:
 
 
 class MjxEngine:
-    def __init__(self, scenes: Sequence[WarpScene], scene_of_task: np.ndarray) -> None:
+    def __init__(
+        self, scenes: Sequence[WarpScene], controller: Controller, scene_of_task: np.ndarray
+    ) -> None:
         self._scenes = scenes
+        self._controller = controller
         self._scene_of_task = scene_of_task
 
     def advance(
-        self, scene: jax.Array, physics: Physics, memory: jax.Array, control: Control
-    ) -> tuple[Physics, jax.Array, jax.Array]:
+        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
+    ) -> Advanced:
+        control = self._controller.substep_for(absolute)
+
         def advance_in(warp_scene: WarpScene) -> Any:
             return lambda active, inputs: warp_scene.advance(active, inputs[0], inputs[1], control)
 
-        functions = list(map(advance_in, self._scenes))
-        unchanged = physics, memory, jnp.zeros(len(scene), bool)
-        return by_scene(functions, self._scene_of_task, scene, (physics, memory), unchanged)
+        functions, inputs = list(map(advance_in, self._scenes)), (physics, command.pack().T)
+        unchanged = *inputs, jnp.zeros(len(scene), jnp.int32)
+        moved, memory, fault = by_scene(functions, self._scene_of_task, scene, inputs, unchanged)
+        return Advanced(moved, Command.unpack(memory.T), fault)

@@ -1,19 +1,28 @@
 """Which engine runs, and how."""
 
 import dataclasses
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
-import mujoco
-import numpy as np
 
-from libero_mjx.batching import require_host
+from libero_mjx.batching import can_call_host, on_cpu, require_host, usable_cores
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.controller import Controller
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
 from libero_mjx.names import ENGINES, GRAPH_MODES
+from libero_mjx.physics.buffers import default_max_contacts
 from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine
-from libero_mjx.physics.host import HostScene
+from libero_mjx.physics.fused_limits import beyond_fused
+from libero_mjx.scene.compiler import LEAST_CONTACTS, compile_scene
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.scene.scenes import Scenes
+
+# In place of an engine's name, for this package's own small or repeatable work.
+ON_HOST = "auto, on the host"
+_FUSED_CONTACTS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +50,7 @@ class EngineSettings:
         for name in ("sleep", "deterministic"):
             if (value := getattr(self, name)) not in (True, False):
                 raise InvalidValueError(f"{name} must be True or False, not {value!r}.")
-        if self.engine not in ENGINES:
+        if self.engine not in (*ENGINES, ON_HOST):
             raise unknown("engine", self.engine, ENGINES)
         if self.graph_mode not in GRAPH_MODES:
             raise unknown("graph mode", self.graph_mode, GRAPH_MODES)
@@ -52,21 +61,54 @@ class EngineSettings:
                     f"{name} must be a whole number from 1 to {limit}, not {value!r}."
                 )
 
-    @property
-    def chosen(self) -> str:
-        if self.engine != "auto":
+    def chosen_for(self, specs: Sequence[TaskSpec]) -> str:
+        """The name of the engine that runs these tasks."""
+        if self.engine in ("cpu", "mjx"):
             return self.engine
-        return "mjx" if "cuda" in jax.devices()[0].client.platform_version.lower() else "cpu"
+        if self.engine == "auto" and "cuda" in jax.devices()[0].client.platform_version.lower():
+            return "mjx"
+        own_scenes = {layout_of(spec): spec for spec in specs if not layout_of(spec).is_stock}
+        for spec in own_scenes.values():
+            if problem := beyond_fused(compile_scene(spec, softened=False)):
+                refusal = f"The engine 'fused' cannot run {spec.name}, since {problem}."
+                if self.engine == "fused":
+                    raise InvalidValueError(f"{refusal} Use the engine 'cpu'.")
+                warnings.warn(f"{refusal} The far slower 'cpu' takes its place.", stacklevel=1)
+                return "cpu"
+        return "fused"
 
-    def build(self, models: Sequence[mujoco.MjModel], scene_of_task: np.ndarray) -> Engine:
-        if self.chosen == "cpu":
+    def uses_gpu(self, specs: Sequence[TaskSpec]) -> bool:
+        return not on_cpu() and (self.engine == "fused" or self.chosen_for(specs) == "mjx")
+
+    def room_for_contacts(self, scenes: Scenes) -> int:
+        """In each env."""
+        engine = self.chosen_for(scenes.specs)
+        if engine == "cpu":
+            return max(self.max_contacts or 0, LEAST_CONTACTS)
+        if engine == "fused":
+            return self.max_contacts or _FUSED_CONTACTS
+        return self.max_contacts or max(map(default_max_contacts, scenes.models))
+
+    def build(self, scenes: Scenes, controller: Controller) -> Engine:
+        engine, threads = self.chosen_for(scenes.specs), self.num_threads or usable_cores()
+        if engine == "cpu":
             require_host("The engine 'cpu'")
-            scenes = [HostScene(model, self.sleep) for model in models]
-            return CpuEngine(scenes, self.num_threads)
+            return CpuEngine(scenes.models, controller, threads)
+
         # Imported late: Warp takes seconds to load.
+        if engine == "fused":
+            from libero_mjx.physics.fused.engine import FusedEngine
+
+            return FusedEngine(
+                scenes.plain_models,
+                controller,
+                max_contacts=self.room_for_contacts(scenes),
+                sleep=self.sleep,
+                threads=threads,
+                on_host=self.engine != "fused" and can_call_host(),
+            )
         from libero_mjx.physics.mjx import MjxEngine, WarpScene
 
-        return MjxEngine(
-            [WarpScene(m, self.max_contacts, self.deterministic, self.graph_mode) for m in models],
-            scene_of_task,
-        )
+        options = self.max_contacts, self.deterministic, self.graph_mode
+        warp_scenes = [WarpScene(model, *options) for model in scenes.models]
+        return MjxEngine(warp_scenes, controller, scenes.of_task)

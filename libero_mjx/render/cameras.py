@@ -31,7 +31,8 @@ from libero_mjx.render.stage import (
 )
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.frames import Frames, locate
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
+from libero_mjx.simulation import check_one_env
 from libero_mjx.state import State
 from libero_mjx.tables import row, stack_padded
 
@@ -111,7 +112,7 @@ class Cameras:
         }
 
     def camera(self, state: State, name: str) -> Camera:
-        self._scenes.check_one_env(state)
+        check_one_env(self._scenes, state)
         return self._camera(self.checked_name(name), state.task_id, state.qpos, state.fixture_poses)
 
     def render(
@@ -125,7 +126,7 @@ class Cameras:
         **changes: Any,
     ) -> jax.Array:
         """`changes` are other fields of `Look`."""
-        self._scenes.check_one_env(state)
+        check_one_env(self._scenes, state)
         shape = height_and_width(size)
         if output not in FORMATS:
             raise unknown("output", output, FORMATS)

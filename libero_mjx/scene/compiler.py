@@ -23,10 +23,19 @@ def root_body(entity: str) -> str:
     return f"{entity}_main"
 
 
-def compile_scene(spec: TaskSpec, max_contacts: int | None = None) -> mujoco.MjModel:
-    """The model that physics runs on: collision geoms only, with fixtures as mocap bodies."""
+def compile_scene(
+    spec: TaskSpec, max_contacts: int | None = None, softened: bool = True
+) -> mujoco.MjModel:
+    """The model that physics runs on: collision geoms only, with fixtures as mocap bodies.
+
+    `softened` makes up for the box collider of today's MuJoCo. `fused` has upstream's own.
+    """
     try:
         scene = build_scene(spec, visuals=False)
+        if softened:
+            if layout_of(spec).arena.workspace_name == "floor":
+                contacts.pin_hand_on_floor(scene)
+            contacts.soften_boxes(scene)
         # For the C engine. Memory that is never touched costs nothing, so the least is generous.
         scene.memory = _BYTES_PER_CONTACT * max(max_contacts or 0, LEAST_CONTACTS)
         return scene.compile()
@@ -69,9 +78,6 @@ def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
             joint = body.add_joint(name=f"{name}_joint0", type=mujoco.mjtJoint.mjJNT_FREE)
             joint.damping[0] = _FREE_JOINT_DAMPING
 
-    if layout.arena.workspace_name == "floor":
-        contacts.pin_hand_on_floor(scene)
-    contacts.soften_boxes(scene)
     contacts.filter_pairs(scene)
     return scene
 

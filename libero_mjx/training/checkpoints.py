@@ -8,6 +8,7 @@ import numpy as np
 
 from libero_mjx.errors import InvalidValueError, MissingFileError, require_extra, whole_number
 from libero_mjx.files import read_versioned_json, write_json
+from libero_mjx.state import State, upgraded
 
 FORMAT_VERSION = 1
 _MARKER = "checkpoints.json"
@@ -42,6 +43,9 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
     if (path := _named_or_latest(folder)) is None:
         return 0, params, rest
     stored = _read(path)
+    for key, node in jax.tree.leaves_with_path(rest, is_leaf=lambda x: isinstance(x, State)):
+        if isinstance(node, State):
+            stored["rest"] |= _upgraded_state(stored["rest"], f"{jax.tree_util.keystr(key)}.")
 
     def restore(key: Any, like: Any) -> Any:
         name, expected = jax.tree_util.keystr(key), plain_array(like)
@@ -66,6 +70,11 @@ def load_params(path: str | Path) -> Any:
     if found is None:
         raise MissingFileError(f"There is no checkpoint in {path}.")
     return _read(found)["params"]
+
+
+def _upgraded_state(leaves: dict[str, Any], prefix: str) -> dict[str, Any]:
+    own = {name.removeprefix(prefix): x for name, x in leaves.items() if name.startswith(prefix)}
+    return {prefix + name: x for name, x in upgraded(own).items()}
 
 
 def _orbax() -> Any:

@@ -17,7 +17,7 @@ STILL = np.zeros((2, 7), np.float32)
 
 
 def make_envs(**keywords):
-    return gymnasium.make_vec(ID, 2, engine="cpu", **keywords)
+    return gymnasium.make_vec(ID, 2, engine="fused", **keywords)
 
 
 def test_every_task_and_suite_has_an_id():
@@ -28,23 +28,23 @@ def test_every_task_and_suite_has_an_id():
 
 @pytest.mark.filterwarnings("error", "ignore:.*infinity")
 def test_the_env_passes_check_env():
-    check_env(gymnasium.make(ID, engine="cpu").unwrapped, skip_render_check=True)
+    check_env(gymnasium.make(ID, engine="fused").unwrapped, skip_render_check=True)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore:.*infinity")
 def test_the_env_passes_check_env_with_cameras():
     keywords = {"cameras": True, "image_size": (24, 32), "render_mode": "rgb_array"}
-    env = gymnasium.make(ID, engine="cpu", **keywords).unwrapped
+    env = gymnasium.make(ID, engine="fused", **keywords).unwrapped
     check_env(env)
     obs, _ = env.reset(options={"init_id": 3})
-    ours = lm.make(BOWL_ON_PLATE, engine="cpu")
+    ours = lm.make(BOWL_ON_PLATE, engine="fused")
     np.testing.assert_array_equal(env.render(), ours.render(ours.reset_to(3), size=(24, 32)))
     np.testing.assert_array_equal(env.render(), obs["agentview_rgb"])
 
 
 def test_a_success_terminates_and_is_rewarded_once():
-    env = gymnasium.make(ID, engine="cpu")
+    env = gymnasium.make(ID, engine="fused")
     env.reset(options={"init_id": 0})
     results = [env.step(action)[1:] for action in episode_of(BOWL_ON_PLATE).actions[5:]]
     results.append(env.step(STILL[0])[1:])
@@ -56,7 +56,7 @@ def test_a_success_terminates_and_is_rewarded_once():
 def test_the_batch_does_what_gymnasiums_own_vector_env_does(mode):
     ours = make_envs(autoreset_mode=mode, max_episode_steps=3)
     theirs = gymnasium.vector.SyncVectorEnv(
-        [lambda: gymnasium.make(ID, engine="cpu", max_episode_steps=3)] * 2, autoreset_mode=mode
+        [lambda: gymnasium.make(ID, engine="fused", max_episode_steps=3)] * 2, autoreset_mode=mode
     )
 
     def check(call):

@@ -47,7 +47,7 @@ def test_observations_have_lerobots_two_layouts():
     (first, _), (second, _) = raw.reset(seed=[1, 2]), processed.reset(seed=[1, 2])
     assert first in raw.observation_space
     assert second in processed.observation_space
-    ours = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="lerobot")
+    ours = lm.make(BOWL_ON_PLATE, engine="fused", protocol="lerobot")
     state = ours.reset_to(1)
     upright = ours.render(state, "eye_in_hand", (16, 24))
     np.testing.assert_array_equal(first["pixels"]["image2"][1], upright[::-1])

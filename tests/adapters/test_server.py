@@ -102,7 +102,7 @@ def test_the_command_writes_only_replies_and_turns_pictures_as_lerobot_does():
     requests = b"".join(lines(("reset", {"task": TASK}), ("close", {})))
     done = subprocess.run(command, input=requests, capture_output=True, check=True)
     reset, closed = parsed(done.stdout)
-    env = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="lerobot")
+    env = lm.make(BOWL_ON_PLATE, engine="fused", protocol="lerobot")
     upright = env.render(env.reset_to(0), "eye_in_hand", 32)
     np.testing.assert_array_equal(reset["result"]["images"]["wrist"], upright[:, ::-1])
     assert closed == {"id": 2, "ok": True, "result": None}

@@ -158,7 +158,7 @@ def test_an_official_start_is_recognised_and_corrected(tmp_path):
     corrected = env.set_init_state(starts[init_id])[f"{bowl}_pos"]
     np.testing.assert_allclose(corrected, pose[:3], atol=1e-6)
 
-    ours = lm.make(spec, engine="cpu", protocol="openpi")
+    ours = lm.make(spec, engine="fused", protocol="openpi")
     settled = after(env, [[0] * 6 + [-1]] * 10)
     np.testing.assert_allclose(settled, ours.flatten(ours.reset_to(init_id)), atol=1e-6)
 
@@ -314,7 +314,7 @@ def test_pictures_are_upstreams_way_up_with_its_depths_and_labels(starts):
     )
     obs = env.set_init_state(starts[0])
     after(env, [[1, 1, 1, 0, 0, 0, 0]] * 5)  # a picture that is read late is still of its moment
-    ours = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="raw")
+    ours = lm.make(BOWL_ON_PLATE, engine="fused", protocol="raw")
     state = ours.reset_to(0)
     np.testing.assert_array_equal(obs["agentview_image"], ours.render(state, size=(48, 64))[::-1])
 

@@ -74,7 +74,7 @@ def test_mutated_folders_fail_only_with_our_error(tmp_path):
 @pytest.mark.slow
 def test_a_browser_shows_the_report_with_its_video_and_asks_for_nothing_else(page, tmp_path):
     (task := tmp_path / "<b>bowl & plate.bddl").write_text(TASK)
-    lm.evaluate(task, "expert", episodes=2, max_steps=6, engine="cpu", output=tmp_path / "run")
+    lm.evaluate(task, "expert", episodes=2, max_steps=6, engine="fused", output=tmp_path / "run")
     alone = (tmp_path / "run/report.html").rename(tmp_path / "alone.html")
     requests, messages = [], []
     page.on("request", lambda request: requests.append(request.url))

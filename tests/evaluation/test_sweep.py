@@ -219,7 +219,7 @@ def test_a_full_pool_on_mjx_is_retried_with_a_larger_one():
 
 @pytest.mark.slow
 def test_a_lifelong_run_keeps_each_tasks_earliest_best_policy():
-    expert, given = lm.expert(lm.make_suite(TASKS, engine="cpu")), []
+    expert, given = lm.expert(lm.make_suite(TASKS, engine="fused")), []
 
     def act(is_on, memory, state, key):
         memory, action = expert.act(None, memory, state, key)

@@ -107,7 +107,7 @@ def test_each_env_has_its_own_burner_fixtures_camera_light_and_colours(env):
 
 
 def test_cameras_put_pictures_in_the_observation_of_a_scanned_rollout(env):
-    seeing = lm.make(STOVE, engine="cpu", renderer=env.renderer, cameras=True)
+    seeing = lm.make(STOVE, engine="fused", renderer=env.renderer, cameras=True)
     state = jax.vmap(seeing.reset_to)(np.arange(2))
 
     def advance(state, action):
@@ -120,7 +120,7 @@ def test_cameras_put_pictures_in_the_observation_of_a_scanned_rollout(env):
 
 
 def test_a_suite_draws_each_env_in_its_own_scene(env):
-    suite = lm.make_suite(["libero_object/0", STOVE], engine="cpu", renderer=env.renderer)
+    suite = lm.make_suite(["libero_object/0", STOVE], engine="fused", renderer=env.renderer)
     pictures = jax.vmap(suite.render)(
         jax.vmap(suite.reset_to)(np.zeros(3, int), np.array([1, 0, 1]))
     )
@@ -142,7 +142,7 @@ def test_every_camera_gives_a_picture_and_a_faulted_env_does_no_harm(env):
 @pytest.mark.slow
 def test_a_dropped_env_frees_its_models(env):
     dropped = lm.make(
-        STOVE, engine="cpu", protocol="raw", renderer=env.renderer, cameras="agentview"
+        STOVE, engine="fused", protocol="raw", renderer=env.renderer, cameras="agentview"
     )
     jax.block_until_ready(jax.jit(dropped.step)(dropped.reset_to(0), np.zeros(7)))
     renderer = weakref.ref(dropped._cameras._stage[1])
@@ -152,7 +152,7 @@ def test_a_dropped_env_frees_its_models(env):
 
 def test_bad_arguments_are_refused_before_anything_is_loaded(monkeypatch):
     monkeypatch.setattr("libero_mjx.render.cameras.visual_scene", None)
-    env = lm.make(STOVE, engine="cpu", protocol="raw")
+    env = lm.make(STOVE, engine="fused", protocol="raw")
     state = env.reset_to(0)
     with pytest.raises(KeyError, match="agentview, frontview, birdview, sideview, eye_in_hand"):
         env.render(state, "wrist")

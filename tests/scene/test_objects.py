@@ -151,9 +151,9 @@ def test_an_object_rests_on_a_plate_and_a_changed_file_settles_anew(tmp_path):
         "(On bowl_1 kitchen_table_left)", "(On bowl_1 plate_1)"
     )
     lm.register_objects(write_object(tmp_path, "egg", "cylinder"))
-    thin = lm.make(parse_task(text), engine="cpu", protocol="openpi", num_starts=1)
+    thin = lm.make(parse_task(text), engine="fused", protocol="openpi", num_starts=1)
     write_object(tmp_path, "egg", "cylinder", ("0.035 0.015", "0.035 0.025"))
-    thick = lm.make(parse_task(text), engine="cpu", protocol="openpi", num_starts=1)
+    thick = lm.make(parse_task(text), engine="fused", protocol="openpi", num_starts=1)
     low, high = thin.reset_to(0), thick.reset_to(0)
     assert low.success and high.success
     assert 0.008 < high.obs["object_pos"][0, 2] - low.obs["object_pos"][0, 2] < 0.012

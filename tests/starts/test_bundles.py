@@ -11,7 +11,7 @@ from helpers import BOWL_ON_PLATE, DATA, shared_env
 import libero_mjx as lm
 from libero_mjx import catalog
 from libero_mjx.assets.store import fetch
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.pruned_init import read_pruned_init
 from libero_mjx.starts.stored import convert_init_file, load_starts, task_folder
 
@@ -70,7 +70,7 @@ def test_a_users_bundle_keeps_its_own_ids(tmp_path, copy):
         arrays.update({key: array[[7, 3]] for key, array in arrays.items()})
 
     copy[1](keep_two)
-    env = lm.make(BOWL_ON_PLATE, engine="cpu", protocol="raw", bundle_root=tmp_path)
+    env = lm.make(BOWL_ON_PLATE, engine="fused", protocol="raw", bundle_root=tmp_path)
     assert env.init_ids == (70, 3)
     assert env.reset_to(70).init_id == 70
     np.testing.assert_array_equal(

@@ -11,7 +11,7 @@ KEYS = jax.random.split(jax.random.key(0), 200)
 
 def env_of(text, folder):
     (path := folder / "task.bddl").write_text(text)
-    return lm.make(path, engine="cpu", protocol="raw", num_starts=1)
+    return lm.make(path, engine="fused", protocol="raw", num_starts=1)
 
 
 @pytest.mark.parametrize("task", ["libero_spatial/4", "libero_90/39"])
@@ -50,7 +50,7 @@ def test_an_impossible_placement_names_the_object_and_the_region(tmp_path):
 def test_sample_writes_a_bundle_of_starts_at_rest(run, tmp_path):
     (task := tmp_path / "task.bddl").write_text(TASK.replace("0.0 -0.1))", "0.2 0.1))"))
     run("sample", "--task", task, "--bundle-root", tmp_path, "--num-starts", 3)
-    env = lm.make(task, bundle_root=tmp_path, engine="cpu", protocol="raw")
+    env = lm.make(task, bundle_root=tmp_path, engine="fused", protocol="raw")
     states = jax.vmap(env.reset_to)(np.array(env.init_ids))
     assert env.init_ids == (0, 1, 2) and abs(states.qvel[:, 9:]).max() < 1e-2
     assert len(np.unique(states.fixture_poses, axis=0)) == 3

@@ -112,8 +112,8 @@ def test_rpd_and_dubr_of_a_worked_example():
 
 @pytest.mark.parametrize("quirks", [False, True])
 def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
-    suite = lm.make_suite([OPEN_TOP, BOWL_ON_TOP], engine="cpu", protocol="boss")
-    raw, before = lm.make_suite(suite.specs, engine="cpu", protocol="raw"), suite.reset_to(3, 0)
+    suite = lm.make_suite([OPEN_TOP, BOWL_ON_TOP], engine="fused", protocol="boss")
+    raw, before = lm.make_suite(suite.specs, engine="fused", protocol="raw"), suite.reset_to(3, 0)
     before = dataclasses.replace(
         before, qpos=before.qpos + 0.01, qvel=before.qvel + 0.1, steps=np.int32(70)
     )
@@ -177,10 +177,10 @@ def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
     demos = training.collect_demonstrations(env, 2)
     demos.append(dataclasses.replace(demos[0], actions=0 * demos[0].actions))
     variant = with_object(BOWL_ON_TOP, "variant", "butter", "plate_1")
-    (made,) = lm.augment_demonstrations(demos, [variant], engine="cpu")
+    (made,) = lm.augment_demonstrations(demos, [variant], engine="fused")
     assert (made.success_idx, made.failure_idx) == ([0, 1], [2])
     assert made.demonstrations[0].instruction == env.instruction
-    changed = lm.make(variant, engine="cpu", num_starts=1)
+    changed = lm.make(variant, engine="fused", num_starts=1)
     for old, new in zip(demos, made.demonstrations, strict=False):
         was = env.reset_from(old.states[0], old.fixture_poses)
         now = changed.reset_from(new.states[0], new.fixture_poses)

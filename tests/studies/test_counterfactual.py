@@ -275,7 +275,7 @@ def test_pictures_are_robosuites_raw_frames_and_are_checked(tmp_path):
     assert statuses(tmp_path, **options) == ["generated"]
     assert len(list(tmp_path.rglob("*.png"))) == 2 * (1 + 4)
     path = tmp_path / KEY / "images/initial/step-000-wrist.png"
-    env = lm.make("libero_goal/0", engine="cpu", protocol=PROTOCOL, renderer="opengl")
+    env = lm.make("libero_goal/0", engine="fused", protocol=PROTOCOL, renderer="opengl")
     upright = env.render(
         lm.load_snapshot(tmp_path / KEY / "snapshots/state.npz"), "eye_in_hand", 256
     )

@@ -50,7 +50,7 @@ def test_a_policy_is_asked_once_for_each_chunk():
 
 
 def test_the_share_of_atoms_leaves_out_a_suites_padding():
-    suite = lm.make_suite(["libero_10/2", "libero_goal/8"], engine="cpu")
+    suite = lm.make_suite(["libero_10/2", "libero_goal/8"], engine="fused")
     reward, state = training.reward_function(suite, "atoms"), suite.reset_to(0, 0)
     one_met = dataclasses.replace(state, goal=jnp.array([False, True]))
     assert [reward(state), reward(one_met), reward(suite.reset_to(0, 1))] == [0, 0.5, 0]

@@ -15,7 +15,7 @@ from libero_mjx.render.stage import drawn_geoms
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.state import State
 
 SEGMENTATIONS = ("instance", "class")

@@ -18,6 +18,7 @@ from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.sim import Robot, Sim
 from libero_mjx.adapters.upstream.simulator import Simulator, simulator_for
 from libero_mjx.errors import InvalidValueError, whole_number
+from libero_mjx.faults import explain
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.state import State
@@ -136,8 +137,8 @@ class Problem(Sealed):
     def _arrive(self, state: State) -> Transition:
         if state.fault:
             warnings.warn(
-                f"The simulation of {self._simulator.spec.name} blew up or ran out of room for "
-                "contacts. It stands still until it is reset.",
+                f"The simulation of {self._simulator.spec.name} has faulted because "
+                f"{explain(state.fault_cause)}. It stands still until it is reset.",
                 RuntimeWarning,
                 stacklevel=1,
             )

@@ -17,6 +17,7 @@ from libero_mjx.adapters.upstream.pictures import RawCameras
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import load_starts, task_folder
 from libero_mjx.state import State
@@ -28,7 +29,7 @@ _in_use: weakref.WeakValueDictionary[Any, "Simulator"] = weakref.WeakValueDictio
 
 def simulator_for(bddl_file: Path) -> "Simulator":
     # Not "auto": a script's one env is slow on a GPU.
-    engine = os.environ.get("LIBERO_MJX_ENGINE") or "cpu"
+    engine = os.environ.get("LIBERO_MJX_ENGINE") or ON_HOST
     key = _read(bddl_file), engine, os.environ.get("LIBERO_MJX_RENDERER") or "auto"
     simulator = _in_use[key] = _in_use.get(key) or _recent(*key)
     return simulator
@@ -51,7 +52,7 @@ class Simulator:
         self._programs: Programs = programs_for([spec], settings)
         tasks = self._programs.tasks
         self.model = tasks.scenes.models[0]
-        self.cameras = RawCameras(tasks.scenes, renderer, prefer_device=tasks.engine == "mjx")
+        self.cameras = RawCameras(tasks.scenes, renderer, prefer_device=tasks.is_on_gpu)
         weakref.finalize(self, self.cameras.release).atexit = False
         self._load = jax.jit(lambda flat, poses: tasks.reset_from(flat, poses, 0))
 

@@ -12,7 +12,7 @@ from libero_mjx.policies.expert.grasps import Grasp, Y, Z, handle_grasps, object
 from libero_mjx.policies.expert.shapes import Obstacles, Shapes
 from libero_mjx.scene.frames import Frame
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
-from libero_mjx.simulation import Scenes
+from libero_mjx.scene.scenes import Scenes
 from libero_mjx.tables import stack_padded
 
 _ENTERED_FROM_THE_FRONT = ("microwave", "wooden_shelf", "wooden_two_layer_shelf")

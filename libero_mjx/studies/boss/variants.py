@@ -16,6 +16,7 @@ from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import BddlError, MissingFileError, unknown, whole_number
 from libero_mjx.interrupts import uninterrupted
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.progress import progress_bar
 from libero_mjx.protocols import HOLD
 from libero_mjx.scene.categories import CATEGORIES
@@ -76,7 +77,7 @@ def generate_variants(
 
 def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
     """Whether, in a few sampled starts of each, all objects come to rest with the goal unmet."""
-    suite = make_suite(specs, engine="cpu", protocol="raw", starts="sampled")
+    suite = make_suite(specs, engine=ON_HOST, protocol="raw", starts="sampled")
 
     def is_sound(task_id: Any, start: Any, is_real: Any) -> jax.Array:
         def step(state: Any, _: None) -> Any:

@@ -2,20 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import mujoco
 
+from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import read_json, write_atomically, write_json
+from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.simulation import BEHAVIOUR_VERSION
 from libero_mjx.studies.counterfactual.manifest import LIBERO_REVISION, SCHEMA_VERSION
 
 
-def simulator_version(engine: str, renderer: str | None) -> str:
+def simulator_version(engine: str, renderer: str | None, specs: Sequence[TaskSpec] = ()) -> str:
     """What the results depend on, besides the task. Those of another are not reused."""
+    engine = EngineSettings(engine).chosen_for(specs)
     return (
         f"libero@{LIBERO_REVISION}/libero_mjx-behaviour@{BEHAVIOUR_VERSION}"
         f"/mujoco@{mujoco.__version__}/engine@{engine}/renderer@{renderer or 'none'}"

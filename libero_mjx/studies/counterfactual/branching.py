@@ -1,5 +1,6 @@
 """Runs several action sequences from one state."""
 
+import functools
 import weakref
 from collections.abc import Callable
 
@@ -35,12 +36,17 @@ def branch(env: Steppable, state: State, actions: chex.Array) -> State:
             f"actions must have shape (branches, steps, {ACTION_SIZE}), not {actions.shape}."
         )
     if env not in _programs:
-        _programs[env] = _program(tasks_of(env))
+        _programs[env] = jax.jit(functools.partial(futures, tasks_of(env)))
     return _programs[env](state, actions)
 
 
-def _program(tasks: Tasks) -> Callable[..., State]:
-    def future(state: State, actions: jax.Array) -> State:
-        return jax.lax.scan(lambda *now: (tasks.step(*now),) * 2, state, actions)[1]
+def futures(
+    tasks: Tasks, state: State, actions: jax.Array, is_due: jax.Array | None = None
+) -> State:
+    """`branch`. A step that is not due, by branch and step, leaves the state as it is."""
 
-    return jax.jit(jax.vmap(future, (None, 0)))
+    def step(state: State, inputs: tuple[jax.Array, jax.Array | None]) -> tuple[State, State]:
+        after = tasks.step(state, inputs[0], is_due=inputs[1])
+        return after, after
+
+    return jax.vmap(lambda inputs: jax.lax.scan(step, state, inputs)[1])((actions, is_due))

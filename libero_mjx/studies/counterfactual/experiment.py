@@ -13,8 +13,8 @@ from libero_mjx.object_state import object_state
 from libero_mjx.policies.host import axis_angle
 from libero_mjx.protocols import HOLD_OPEN, get_protocol
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable
-from libero_mjx.studies.counterfactual.branching import branch
+from libero_mjx.steppable import Steppable, tasks_of
+from libero_mjx.studies.counterfactual.branching import futures
 
 RESTORE_TRIALS = 2
 # The experiment does its own waiting, from starts that are corrected to land as upstream's do.
@@ -44,14 +44,15 @@ class Experiment:
     """Waits, branches and checks with one compiled program."""
 
     def __init__(self, env: Steppable, horizon: int) -> None:
-        program = jax.jit(jax.vmap(functools.partial(branch, env), (0, None)))
-        self._run = lambda states, actions: jax.device_get(program(states, actions))
+        self._program = jax.jit(
+            jax.vmap(functools.partial(futures, tasks_of(env)), (0, None, None))
+        )
         self._actions = np.repeat(np.float32([[one.action] for one in BRANCHES]), horizon, axis=1)  # type: ignore[arg-type]
 
     def wait(self, states: State, steps: int) -> State:
         while steps:
             count = min(steps, self._actions.shape[1])
-            states = take(self._run(states, self._noop_alone(count)), np.s_[:, 0, count - 1])
+            states = take(self._noop_alone(states, count), np.s_[:, 0, count - 1])
             steps -= count
         return states
 
@@ -66,7 +67,7 @@ class Experiment:
         forward = self._run(first, self._actions)
         backward = take(self._run(second, self._actions[::-1]), np.s_[:, ::-1])
         # From the state that never went through a file.
-        again = take(self._run(states, self._noop_alone(self._actions.shape[1])), np.s_[:, :1])
+        again = take(self._noop_alone(states, self._actions.shape[1]), np.s_[:, :1])
         seen = see(forward)
         pairs = {
             "restored_initial_state_exact": ((states, states), (first, second)),
@@ -94,11 +95,13 @@ class Experiment:
 
         return Outcome(jax.tree.map(with_first, first, forward), validation)
 
-    def _noop_alone(self, steps: int) -> np.ndarray:
-        """An action of NaN faults its env, which the engine then skips."""
-        actions = np.full_like(self._actions, np.nan)
-        actions[0, :steps] = HOLD_OPEN
-        return actions
+    def _run(self, states: State, actions: np.ndarray) -> State:
+        return jax.device_get(self._program(states, actions, np.ones(actions.shape[:2], bool)))
+
+    def _noop_alone(self, states: State, steps: int) -> State:
+        is_due = np.zeros(self._actions.shape[:2], bool)
+        is_due[0, :steps] = True
+        return jax.device_get(self._program(states, self._actions, is_due))
 
 
 def frames_of(states: State, object_count: int) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
 from libero_mjx.files import write_json
 from libero_mjx.names import RENDERERS
-from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.physics.settings import ON_HOST, EngineSettings
 from libero_mjx.progress import progress_bar
 from libero_mjx.studies.counterfactual.manifest import (
     DEFAULT_MANIFEST,
@@ -42,7 +42,7 @@ def run_counterfactual(
     horizon: int = 8,
     pictures: bool = True,
     force: bool = False,
-    engine: str = "cpu",
+    engine: str | None = None,
     renderer: str = "auto",
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -59,10 +59,11 @@ def run_counterfactual(
         horizon: The steps in each branch.
         pictures: Whether the pilot draws its two cameras.
         force: Reruns every task.
-        engine: Only `"cpu"` gives the same bits in any batch, which validation asks for.
+        engine: By default `"fused"`, on the host. `"mjx"` does not give the same bits in any
+            batch, which validation asks for.
     """
     folder, horizon = Path(run_dir).expanduser(), whole_number("horizon", horizon, most=MAX_HORIZON)
-    engine = EngineSettings(engine).chosen
+    engine = EngineSettings(engine or ON_HOST).engine
     if renderer not in RENDERERS:
         raise unknown("renderer", renderer, RENDERERS)
     index: dict[str, Any] = {"schema_version": SCHEMA_VERSION, "horizon": horizon}

@@ -14,6 +14,7 @@ from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env import make
 from libero_mjx.errors import InvalidValueError, LiberoError
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.snapshots import load_snapshot, save_snapshot
 from libero_mjx.steppable import tasks_of
@@ -95,7 +96,7 @@ class Survey:
         refused = {}
         for spec in (spec for spec in self._specs if spec.suite_name is None):
             try:
-                tasks_of(make(spec, engine="cpu", num_starts=self._starts)).starts.unsettled(0)
+                tasks_of(make(spec, engine=ON_HOST, num_starts=self._starts)).starts.unsettled(0)
             except LiberoError as error:
                 refused[spec] = error
         return refused
@@ -120,5 +121,5 @@ class Survey:
             "num_starts": self._starts,
             "wait_steps": WAIT_STEPS,
             "horizon": self._horizon,
-            "simulator_version": artifacts.simulator_version(self._engine, None),
+            "simulator_version": artifacts.simulator_version(self._engine, None, [spec]),
         }

@@ -11,6 +11,7 @@ from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.sweep import distinct_tasks
 from libero_mjx.evaluation.tallies import grouped
 from libero_mjx.names import EVENTS
+from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.progress import progress_bar
 from libero_mjx.render import gl_context
 from libero_mjx.steppable import tasks_of
@@ -51,7 +52,7 @@ def generate_event_manifest(
     with progress_bar("Tasks", len(specs), progress) as advance:
         # Suite by suite, so that only one's textures are held at a time.
         for group in grouped(specs, lambda spec: spec.suite_name).values():
-            suite = make_suite(group, engine="cpu", protocol="openvla", renderer=renderer)
+            suite = make_suite(group, engine=ON_HOST, protocol="openvla", renderer=renderer)
             admission = Admission(suite)
             for task_id in range(len(group)):
                 cases += _admitted(suite, admission, task_id, wanted, seed)

@@ -1,0 +1,58 @@
+"""Runs the kernel of `fused` without JAX, and reads what each of its stages left in memory."""
+
+import mujoco
+import numpy as np
+import numpy.typing as npt
+import warp as wp
+
+from libero_mjx.control.controller import Controller
+from libero_mjx.control.osc import Gains
+from libero_mjx.physics.fused.arena import array_fields
+from libero_mjx.physics.fused.data import Data
+from libero_mjx.physics.fused.kernel import control_step
+from libero_mjx.physics.fused.model import Model
+from libero_mjx.physics.fused.tables import build_tables
+
+
+class Probe:
+    """One env of a scene that is not softened. Nothing sleeps."""
+
+    def __init__(self, model: mujoco.MjModel, substeps: int = 1) -> None:
+        self.controller = Controller(model, Gains())
+        self._tables = tables = build_tables(
+            [model], self.controller, max_contacts=1000, sleep=False, substeps=substeps
+        )
+        self._words = wp.array(tables.words, dtype=int, device="cpu")
+        self._scratch = wp.zeros((1, tables.scratch_bytes // 4), dtype=int, device="cpu")
+        directory = tables.words.reshape(-1, 2)
+        self.model = _arrays(Model, tables.words, directory)
+        self.data = _arrays(Data, self._scratch.numpy(), directory[len(self.model) :])
+
+    def run(self, **fields: npt.ArrayLike) -> dict[str, np.ndarray]:
+        """Takes and gives fields of the kernel's `Env`."""
+        columns, row = self._tables.env_fields, np.zeros(self._tables.env_width, np.float32)
+        for name, values in (
+            {"scales": 1, "target_rot": self.controller.home_rot} | fields
+        ).items():
+            row[columns[name]] = np.ravel(values)
+        rows = wp.array(row[None], dtype=float, device="cpu")
+        self._scratch.zero_()
+        taken = wp.zeros(1, dtype=int, device="cpu")
+        wp.launch(control_step, 1, [self._words, rows, taken, self._scratch, 0], device="cpu")
+        return {name: rows.numpy()[0, where] for name, where in columns.items()}
+
+    def contacts(self) -> np.ndarray:
+        """Rows of two geoms' ids, a distance, a position and a normal. It needs one substep."""
+        found = self.data["contacts"][self.data["contacts"]["normal"].any(axis=1)]
+        ids = self.model["geoms"]["id"]
+        geoms = ids[found["large_geom"]], ids[found["small_geom"]]
+        return np.column_stack([*geoms, found["distance"], found["pos"], found["normal"]])
+
+
+def _arrays(struct: object, block: np.ndarray, directory: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        name: np.frombuffer(block, dtype, length, offset)
+        for (name, dtype), (offset, length) in zip(
+            array_fields(struct).items(), directory, strict=False
+        )
+    }

@@ -1,0 +1,138 @@
+"""The kernel's number types, poses, spatial vectors and symmetric matrices."""
+
+import warp as wp
+
+# An object at rest sinks 1e-7 m into its support, which float32 cannot resolve at table height.
+real = wp.float64
+vec2 = wp.vec2d
+vec3 = wp.vec3d
+vec4 = wp.vec4d
+quat = wp.quatd
+mat33 = wp.mat33d
+# Motions and forces in the world's axes and about its origin, with the angular part first.
+spatial = wp.spatial_vectord
+mat66 = wp.spatial_matrixd
+
+# Warp reads a bare literal as float32, and converts nothing by itself.
+ZERO = real(0.0)
+HALF = real(0.5)
+ONE = real(1.0)
+TWO = real(2.0)
+TINY = real(1e-15)
+HUGE = real(1e30)
+
+
+@wp.struct
+class Pose:
+    pos: vec3
+    rot: mat33
+
+
+@wp.func
+def transform(pose: Pose, point: vec3) -> vec3:
+    return pose.pos + pose.rot @ point
+
+
+@wp.func
+def untransform(pose: Pose, point: vec3) -> vec3:
+    return (point - pose.pos) @ pose.rot
+
+
+@wp.func
+def compose(outer: Pose, inner: Pose) -> Pose:
+    return Pose(transform(outer, inner.pos), outer.rot @ inner.rot)
+
+
+@wp.func
+def relative(frame: Pose, pose: Pose) -> Pose:
+    """`pose` as it is seen from `frame`."""
+    return Pose(untransform(frame, pose.pos), wp.transpose(frame.rot) @ pose.rot)
+
+
+@wp.func
+def inverse(pose: Pose) -> Pose:
+    return Pose(-(pose.pos @ pose.rot), wp.transpose(pose.rot))
+
+
+@wp.func
+def column(matrix: mat33, index: int) -> vec3:
+    return vec3(matrix[0, index], matrix[1, index], matrix[2, index])
+
+
+@wp.func
+def unit(index: int) -> vec3:
+    return vec3(real(index == 0), real(index == 1), real(index == 2))
+
+
+@wp.func
+def absolute(matrix: mat33) -> mat33:
+    return wp.matrix_from_rows(wp.abs(matrix[0]), wp.abs(matrix[1]), wp.abs(matrix[2]))
+
+
+@wp.func
+def joined(angular: vec3, linear: vec3) -> spatial:
+    return spatial(angular[0], angular[1], angular[2], linear[0], linear[1], linear[2])
+
+
+@wp.func
+def angular(vector: spatial) -> vec3:
+    return vec3(vector[0], vector[1], vector[2])
+
+
+@wp.func
+def linear(vector: spatial) -> vec3:
+    return vec3(vector[3], vector[4], vector[5])
+
+
+@wp.func
+def motion_at(motion: spatial, point: vec3) -> vec3:
+    """The linear part of a spatial velocity or acceleration, moved to a point."""
+    return linear(motion) + wp.cross(angular(motion), point)
+
+
+@wp.func
+def wrench_at(point: vec3, force: vec3, torque: vec3) -> spatial:
+    return joined(torque + wp.cross(point, force), force)
+
+
+@wp.func
+def triangle(row: int) -> int:
+    """Where a row begins in a symmetric matrix, whose lower triangle is stored row by row."""
+    return (row * (row + 1)) >> 1
+
+
+@wp.func(inline=True)
+def factorize(matrix: wp.array[real], size: int) -> None:
+    """Overwrites a positive definite matrix with L D Lᵀ: L below the diagonal, and 1 / D on it."""
+    for i in range(size):
+        row = triangle(i)
+        for j in range(i):
+            entry = matrix[row + j]
+            for k in range(j):
+                entry -= matrix[row + k] * matrix[triangle(j) + k]
+            matrix[row + j] = entry
+        diagonal = matrix[row + i]
+        pivot = diagonal
+        for j in range(i):
+            scaled = matrix[row + j] * matrix[triangle(j) + j]
+            pivot -= scaled * matrix[row + j]
+            matrix[row + j] = scaled
+        # The pivot of a singular matrix is rounding error, of either sign.
+        matrix[row + i] = ONE / wp.max(pivot, TINY * (diagonal + TINY))
+
+
+@wp.func(inline=True)
+def solve_factorized(factor: wp.array[real], vector: wp.array[real], size: int) -> None:
+    """Overwrites `vector` with (L D Lᵀ)⁻¹ `vector`."""
+    for i in range(size):
+        entry = vector[i]
+        for k in range(i):
+            entry -= factor[triangle(i) + k] * vector[k]
+        vector[i] = entry
+    for back in range(size):
+        i = size - 1 - back
+        entry = vector[i] * factor[triangle(i) + i]
+        for done in range(back):
+            k = size - 1 - done
+            entry -= factor[triangle(k) + i] * vector[k]
+        vector[i] = entry

@@ -1,0 +1,166 @@
+"""robosuite's OSC_POSE controller and gripper, on the mass matrix and bias that physics uses.
+
+`libero_mjx.control` is the same controller in JAX, and the tests hold this one to it.
+"""
+
+import warp as wp
+
+from libero_mjx.physics.fused.algebra import (
+    HALF,
+    ONE,
+    TINY,
+    TWO,
+    Pose,
+    angular,
+    column,
+    compose,
+    factorize,
+    joined,
+    mat33,
+    mat66,
+    motion_at,
+    real,
+    solve_factorized,
+    spatial,
+    triangle,
+    vec3,
+)
+from libero_mjx.physics.fused.data import Data, Env
+from libero_mjx.physics.fused.dynamics import actuate
+from libero_mjx.physics.fused.model import (
+    JOINTS,
+    MASS_ENTRIES,
+    Arm,
+    Controller,
+    Model,
+    jacobian_transposed,
+    joint_vector,
+    mass_triangle,
+)
+
+_TASK_ENTRIES = 6 * 7 // 2
+
+
+@wp.func
+def control(
+    m: wp.ref[Model],
+    d: wp.ref[Data],
+    controller: wp.ref[Controller],
+    env: wp.ref[Env],
+    target: wp.ref[Pose],
+    gripper: wp.ref[real],
+    substep: int,
+) -> None:
+    """Adds the actuators' forces for one substep."""
+    arm = _read_arm(d, controller)
+    if substep == 0:
+        if env.just_reset[0] != 0.0:  # robosuite's terms are still those of the home pose
+            arm = controller.home
+        target = _aim(controller, env, arm.grip, target.rot)
+    torques = _operational_space(controller, arm, target)
+    for joint in range(JOINTS):
+        actuate(m, d, joint, torques[joint] + d.bias[joint])
+
+    closing = real(env.action[6] > 0.0) - real(env.action[6] < 0.0)
+    gripper = wp.clamp(gripper + controller.gripper_step * closing, -ONE, ONE)
+    half_opening = HALF * (ONE - gripper) * m.actuators[JOINTS].most_control
+    actuate(m, d, JOINTS, half_opening)
+    actuate(m, d, JOINTS + 1, -half_opening)
+
+
+@wp.func
+def _read_arm(d: wp.ref[Data], controller: wp.ref[Controller]) -> Arm:
+    grip = compose(d.links[JOINTS - 1].pose, controller.grip)
+    jacobian, mass = jacobian_transposed(), mass_triangle()
+    qpos, qvel = joint_vector(), joint_vector()
+    for joint in range(JOINTS):
+        jacobian[joint] = joined(angular(d.axes[joint]), motion_at(d.axes[joint], grip.pos))
+        qpos[joint] = d.qpos[joint]
+        qvel[joint] = d.qvel[joint]
+    for entry in range(MASS_ENTRIES):
+        mass[entry] = d.mass[entry]
+    return Arm(Pose(grip.pos - controller.base, grip.rot), jacobian, mass, qpos, qvel)
+
+
+@wp.func
+def _aim(controller: wp.ref[Controller], env: wp.ref[Env], grip: Pose, last_rot: mat33) -> Pose:
+    """The target for an action. With no turn asked for, the last orientation stays the target."""
+    move = vec3(real(env.action[0]), real(env.action[1]), real(env.action[2]))
+    turn = vec3(real(env.action[3]), real(env.action[4]), real(env.action[5]))
+    if env.is_absolute[0] != 0.0:
+        return Pose(move, _rotation(turn))
+    pos = grip.pos + controller.metres_per_unit * _clipped(move)
+    if wp.length_sq(turn) == 0.0:
+        return Pose(pos, last_rot)
+    return Pose(pos, _rotation(controller.radians_per_unit * _clipped(turn)) @ grip.rot)
+
+
+@wp.func
+def _clipped(vector: vec3) -> vec3:
+    return wp.min(wp.max(vector, vec3(-ONE)), vec3(ONE))
+
+
+@wp.func
+def _rotation(vector: vec3) -> mat33:
+    angle = wp.length(vector)
+    return wp.quat_to_matrix(wp.quat_from_axis_angle(vector / wp.max(angle, TINY), angle))
+
+
+@wp.func
+def _operational_space(controller: wp.ref[Controller], arm: Arm, target: Pose) -> joint_vector:
+    """Jᵀ (Λ_decoupled wanted - Λ J posture) + M posture, where Λ = (J M⁻¹ Jᵀ)⁻¹."""
+    turn = vec3()
+    for axis in range(3):
+        turn += HALF * wp.cross(column(arm.grip.rot, axis), column(target.rot, axis))
+    error = joined(turn, target.pos - arm.grip.pos)
+    # Both springs are critically damped.
+    gain, posture_gain = controller.stiffness, controller.posture_stiffness
+    wanted = gain * error - TWO * wp.sqrt(gain) * (arm.qvel @ arm.jacobian)
+    posture = posture_gain * (controller.home.qpos - arm.qpos)
+    posture -= TWO * wp.sqrt(posture_gain) * arm.qvel
+
+    mobility = _mobility(arm)
+    wrench = _decoupled_solve(mobility, wanted) - _solve(mobility, posture @ arm.jacobian)
+    torques = arm.jacobian @ wrench
+    for i in range(JOINTS):
+        for j in range(JOINTS):
+            torques[i] += arm.mass[triangle(wp.max(i, j)) + wp.min(i, j)] * posture[j]
+    return torques
+
+
+@wp.func
+def _mobility(arm: Arm) -> mat66:
+    """J M⁻¹ Jᵀ, as Yᵀ D⁻¹ Y with L Y = Jᵀ."""
+    factor = wp.zeros(MASS_ENTRIES, dtype=real)
+    for entry in range(MASS_ENTRIES):
+        factor[entry] = arm.mass[entry]
+    factorize(factor, JOINTS)
+    rows = arm.jacobian
+    mobility = mat66()
+    for i in range(JOINTS):
+        row = rows[i]
+        for k in range(i):
+            row -= factor[triangle(i) + k] * rows[k]
+        rows[i] = row
+        mobility += wp.outer(factor[triangle(i) + i] * row, row)
+    return mobility
+
+
+@wp.func
+def _solve(matrix: mat66, vector: spatial) -> spatial:
+    factor, x = wp.zeros(_TASK_ENTRIES, dtype=real), wp.zeros(6, dtype=real)
+    for i in range(6):
+        x[i] = vector[i]
+        for j in range(wp.static(i + 1)):
+            factor[triangle(i) + j] = matrix[i, j]
+    factorize(factor, 6)
+    solve_factorized(factor, x, 6)
+    return spatial(x[0], x[1], x[2], x[3], x[4], x[5])
+
+
+@wp.func
+def _decoupled_solve(matrix: mat66, vector: spatial) -> spatial:
+    """Without the blocks that join rotation and translation."""
+    turning = wp.inverse(matrix[0:3, 0:3]) @ vector[0:3]
+    moving = wp.inverse(matrix[3:6, 3:6]) @ vector[3:6]
+    return joined(turning, moving)

@@ -1,0 +1,172 @@
+"""One control step of a batch: every substep of the controller and the physics, in one launch."""
+
+import warp as wp
+
+from libero_mjx.physics.engine import SKIPPED
+from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, joined, quat, real, spatial, vec3
+from libero_mjx.physics.fused.arena import array_fields, opener
+from libero_mjx.physics.fused.collision import (
+    collide,
+    forget_near_pairs,
+    move_clusters,
+    place_cluster,
+)
+from libero_mjx.physics.fused.constraints import find_islands, gather_island
+from libero_mjx.physics.fused.controller import control
+from libero_mjx.physics.fused.data import Data, Env, LinkState, TreeState
+from libero_mjx.physics.fused.dynamics import place_links, smooth_dynamics
+from libero_mjx.physics.fused.integration import integrate
+from libero_mjx.physics.fused.model import NOTHING, Model
+from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
+from libero_mjx.physics.fused.solver import solve
+
+wp.set_module_options({"enable_backward": False, "max_unroll": 9})
+
+# The tables begin with one directory for each scene, of these structs in turn.
+STRUCTS = (Model, Data, Env)
+DIRECTORY_BYTES = 8 * sum(len(array_fields(struct)) for struct in STRUCTS)
+_open_model, _open_data, _open_env = map(opener, STRUCTS)
+
+
+# Warp's own atomics are plain additions on a CPU, where it expects one thread.
+@wp.func_native("""
+#ifdef __CUDA_ARCH__
+return atomicAdd(counter.data, 1);
+#else
+return __atomic_fetch_add(counter.data, 1, __ATOMIC_RELAXED);
+#endif
+""")
+def _take_ticket(counter: wp.array[int]) -> int: ...
+
+
+@wp.kernel
+def control_step(
+    tables: wp.array[int],
+    envs: wp.array2d[float],
+    taken: wp.array[int],
+    scratch: wp.array2d[int],
+    first_worker: int,
+) -> None:
+    """Each thread takes envs until none is left, and works on them in its own row of `scratch`."""
+    workspace = wp.address_of(scratch[first_worker + wp.tid(), 0])
+    row = _take_ticket(taken)
+    while row < envs.shape[0]:
+        scene = int(envs[row, 0])
+        if scene != SKIPPED:
+            m, d, env = Model(), Data(), Env()
+            directory = tables.ptr + wp.uint64(scene * DIRECTORY_BYTES)
+            _open_model(m, tables.ptr, directory)
+            _open_data(d, workspace, directory)
+            _open_env(env, wp.address_of(envs[row, 0]), directory)
+            _step(m, d, env)
+        row = _take_ticket(taken)
+
+
+@wp.func
+def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
+    _load(m, d, env)
+    target, gripper = Pose(), real(env.gripper[0])
+    for k in range(9):
+        target.rot[k // 3, k % 3] = real(env.target_rot[k])
+
+    for substep in range(m.option[0].substeps):
+        for tree in range(m.trees.shape[0]):
+            if is_awake(d, tree):
+                place_links(m, d, tree)
+                move_clusters(m, d, tree)
+        collide(m, d)
+        while _wake_what_is_touched(m, d):
+            collide(m, d)
+        for tree in range(m.trees.shape[0]):
+            if is_awake(d, tree):
+                smooth_dynamics(m, d, tree)
+        control(m, d, m.controller[0], env, target, gripper, substep)
+
+        find_islands(m, d)
+        for tree in range(m.trees.shape[0]):
+            if is_awake(d, tree) and d.trees[tree].island == tree:
+                gather_island(m, d, tree)
+                solve(m, d)
+                for member in range(d.island.tree_count):
+                    integrate(m, d, d.island_trees[member])
+                if fall_asleep_if_calm(m, d):
+                    forget_near_pairs(d)
+        if d.fault != 0:
+            break
+
+    _store(m, d, env)
+    env.gripper[0] = float(gripper)
+    for k in range(9):
+        env.target_rot[k] = float(target.rot[k // 3, k % 3])
+
+
+@wp.func
+def _wake_what_is_touched(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
+    """Returns whether anything woke. Its other contacts have not been looked for yet."""
+    has_woken = bool(False)
+    for patch in range(d.patch_count):
+        pair = m.pairs[d.patches[patch].pair]
+        if wake(d, m.clusters[pair.large].tree) or wake(d, m.clusters[pair.small].tree):
+            has_woken = True
+            forget_near_pairs(d)
+    return has_woken
+
+
+@wp.func
+def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
+    for at in range(d.qpos.shape[0]):
+        d.qpos[at] = real(env.qpos[at])
+    for dof in range(d.qvel.shape[0]):
+        d.qvel[dof] = real(env.qvel[dof])
+        d.qacc[dof] = real(env.warm_start[dof])
+    for entry in range(d.mass.shape[0]):
+        d.mass[entry] = ZERO
+    d.friction_scale = real(env.scales[0])
+    _load_trees(m, d, env)
+
+    world = m.links.shape[0]
+    lift = joined(vec3(), -m.option[0].gravity)
+    d.links[world] = LinkState(Pose(vec3(), wp.identity(3, real)), spatial(), lift)
+    for link in range(world + 1, d.links.shape[0]):
+        d.links[link] = LinkState(_fixture_pose(env, link - world - 1), spatial(), lift)
+    for tree in range(m.trees.shape[0]):
+        place_links(m, d, tree)
+    for cluster in range(m.clusters.shape[0]):
+        place_cluster(m, d, cluster)
+    forget_near_pairs(d)
+
+
+@wp.func
+def _load_trees(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
+    count = m.trees.shape[0]
+    for tree in range(count):
+        column = m.trees[tree].scale
+        scale = ONE if column == NOTHING else real(env.scales[column])
+        d.trees[tree] = TreeState(scale, wp.clamp(int(env.sleep[tree]), 0, count), 0, tree)
+    for tree in range(count):
+        # A caller may have pushed it, or have taken the state from an env in which things sleep.
+        is_still = bool(m.trees[tree].may_sleep)
+        for dof in range(m.trees[tree].dofs.start, m.trees[tree].dofs.stop):
+            is_still = is_still and d.qvel[dof] == ZERO
+        if not is_still:
+            wake(d, tree)
+
+
+@wp.func
+def _fixture_pose(env: wp.ref[Env], fixture: int) -> Pose:
+    poses, at = env.fixture_poses, 7 * fixture
+    pos = vec3(real(poses[at]), real(poses[at + 1]), real(poses[at + 2]))
+    turn = quat(real(poses[at + 4]), real(poses[at + 5]), real(poses[at + 6]), real(poses[at + 3]))
+    return Pose(pos, wp.quat_to_matrix(wp.normalize(turn)))
+
+
+@wp.func
+def _store(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
+    for at in range(d.qpos.shape[0]):
+        env.qpos[at] = float(d.qpos[at])
+    for dof in range(d.qvel.shape[0]):
+        env.qvel[dof] = float(d.qvel[dof])
+        env.warm_start[dof] = float(d.qacc[dof])
+    for tree in range(m.trees.shape[0]):
+        env.sleep[tree] = float(d.trees[tree].sleep)
+    env.fault[0] = float(d.fault)
