@@ -2,10 +2,10 @@ import mujoco
 import numpy as np
 import pytest
 from helpers import TASK
+from libero_mjx.physics.host import HostScene
 
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.errors import BddlError
-from libero_mjx.physics.host import HostScene
 from libero_mjx.scene import panda
 from libero_mjx.scene.arenas import ARENAS
 from libero_mjx.scene.categories import CATEGORIES

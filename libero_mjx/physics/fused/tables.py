@@ -17,8 +17,9 @@ from libero_mjx.physics.fused.model import FREE, JOINTS, NOTHING, Controller, Mo
 from libero_mjx.physics.fused.records import Poses, Spans, records
 from libero_mjx.scene import panda
 
-# In m/s. MuJoCo's default is ten times this, and would stop objects that upstream lets creep.
-SLEEP_TOLERANCE = 1e-4
+# In m/s. A resting object then lies within 1e-7 m of where it would with no sleep. MuJoCo's default
+# of 1e-3 stops objects that upstream lets creep, and even 1e-4 changes how some episodes end.
+SLEEP_TOLERANCE = 1e-6
 
 
 @dataclasses.dataclass(frozen=True)

@@ -31,6 +31,9 @@ from libero_mjx.physics.fused.colliders.bounds import face_gaps
 from libero_mjx.physics.fused.data import Hit
 
 MOST_HITS = 24  # 16 crossings of sides, and the 4 corners of each face
+# Where one box lies exactly flat on another, upstream leaves the face to rounding. It is most
+# often the first box's.
+_ROUNDING = real(1e-15)
 _EDGE_HANDICAP = real(1 - 1e-12)  # a face wins a tie
 
 
@@ -60,8 +63,9 @@ def box_box(
     gap, axis, is_on_second = -HUGE, 0, False
     for k in range(3):
         if on_first[k] > gap:
-            gap, axis, is_on_second = on_first[k], k, False
-        if on_second[k] > gap:
+            gap, axis = on_first[k], k
+    for k in range(3):
+        if on_second[k] > gap + _ROUNDING:
             gap, axis, is_on_second = on_second[k], k, True
 
     edge, other_edge, normal = int(-1), int(-1), vec3()

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from libero_mjx.physics.fused.algebra import ZERO, real, vec3
+from libero_mjx.physics.fused.algebra import ZERO, vec3
 from libero_mjx.physics.fused.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, Shape, Vertex
 
 
@@ -19,7 +19,7 @@ def support(hulls: wp.ref[Hulls], shape: wp.ref[Shape], direction: vec3) -> vec3
     if shape.kind == MESH:
         shape.vertex = _climb(hulls, shape.vertex, direction)
         return hulls.vertices[shape.vertex].pos
-    signs = vec3(_sign(direction[0]), _sign(direction[1]), _sign(direction[2]))
+    signs = wp.sign(direction)  # never 0: a tie gives a corner, not the middle of an edge
     if shape.kind == BOX:
         return wp.cw_mul(signs, size)
     if shape.kind == ELLIPSOID:
@@ -30,12 +30,6 @@ def support(hulls: wp.ref[Hulls], shape: wp.ref[Shape], direction: vec3) -> vec3
     if shape.kind == CAPSULE:
         return end + size[0] * direction
     return size[0] * direction
-
-
-@wp.func
-def _sign(x: real) -> real:
-    """Unlike Warp's, it is 0 at 0."""
-    return real(int(x > ZERO) - int(x < ZERO))
 
 
 @wp.func
