@@ -38,7 +38,9 @@ class Probe:
         rows = wp.array(row[None], dtype=float, device="cpu")
         self._scratch.zero_()
         taken = wp.zeros(1, dtype=int, device="cpu")
-        wp.launch(control_step, 1, [self._words, rows, taken, self._scratch, 0], device="cpu")
+        wp.launch(
+            control_step, 1, [self._words, 0, rows, taken, self._scratch], device="cpu", block_dim=1
+        )
         return {name: rows.numpy()[0, where] for name, where in columns.items()}
 
     def contacts(self) -> np.ndarray:

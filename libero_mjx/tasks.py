@@ -139,7 +139,7 @@ class Tasks:
         check_one_env(self.scenes, state)
         step = self._step[bool(absolute)]
         if is_due is None:
-            return step(unobserved(state), action)
+            return step(unobserved(state), action, np.True_)
         is_due = jnp.asarray(is_due, bool)
         return select(is_due, step(unobserved(state), action, is_due), state)
 
@@ -159,7 +159,7 @@ class Tasks:
             )
 
     def _stepper(self, absolute: bool) -> Callable[..., State]:
-        def step(state: State, action: jax.Array, is_due: Any = True) -> State:
+        def step(state: State, action: jax.Array, is_due: jax.Array) -> State:
             return self._judge(self._dynamics.advance(state, action, is_due, absolute))
 
         return self._with_pictures(over_envs(step))

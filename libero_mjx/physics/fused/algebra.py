@@ -1,4 +1,4 @@
-"""The kernel's number types, poses, spatial vectors and symmetric matrices."""
+"""The kernel's number types, poses and spatial vectors."""
 
 import warp as wp
 
@@ -93,46 +93,3 @@ def motion_at(motion: spatial, point: vec3) -> vec3:
 @wp.func
 def wrench_at(point: vec3, force: vec3, torque: vec3) -> spatial:
     return joined(torque + wp.cross(point, force), force)
-
-
-@wp.func
-def triangle(row: int) -> int:
-    """Where a row begins in a symmetric matrix, whose lower triangle is stored row by row."""
-    return (row * (row + 1)) >> 1
-
-
-@wp.func(inline=True)
-def factorize(matrix: wp.array[real], size: int) -> None:
-    """Overwrites a positive definite matrix with L D Lᵀ: L below the diagonal, and 1 / D on it."""
-    for i in range(size):
-        row = triangle(i)
-        for j in range(i):
-            entry = matrix[row + j]
-            for k in range(j):
-                entry -= matrix[row + k] * matrix[triangle(j) + k]
-            matrix[row + j] = entry
-        diagonal = matrix[row + i]
-        pivot = diagonal
-        for j in range(i):
-            scaled = matrix[row + j] * matrix[triangle(j) + j]
-            pivot -= scaled * matrix[row + j]
-            matrix[row + j] = scaled
-        # The pivot of a singular matrix is rounding error, of either sign.
-        matrix[row + i] = ONE / wp.max(pivot, TINY * (diagonal + TINY))
-
-
-@wp.func(inline=True)
-def solve_factorized(factor: wp.array[real], vector: wp.array[real], size: int) -> None:
-    """Overwrites `vector` with (L D Lᵀ)⁻¹ `vector`."""
-    for i in range(size):
-        entry = vector[i]
-        for k in range(i):
-            entry -= factor[triangle(i) + k] * vector[k]
-        vector[i] = entry
-    for back in range(size):
-        i = size - 1 - back
-        entry = vector[i] * factor[triangle(i) + i]
-        for done in range(back):
-            k = size - 1 - done
-            entry -= factor[triangle(k) + i] * vector[k]
-        vector[i] = entry

@@ -26,12 +26,14 @@ def dtype_of(element: Any) -> np.dtype:
     return np.dtype(wp.dtype_to_numpy(element))
 
 
-def lay_out(struct: Any, lengths: Mapping[str, int]) -> tuple[np.ndarray, int]:
+def lay_out(
+    struct: Any, lengths: Mapping[str, int], alignment: int = _ALIGNMENT
+) -> tuple[np.ndarray, int]:
     """A directory, which holds each array's byte offset and length, and the bytes in all."""
     directory, size = [], 0
     for name, dtype in array_fields(struct).items():
         directory.append((size, lengths[name]))
-        size += _aligned(lengths[name] * dtype.itemsize)
+        size += _aligned(lengths[name] * dtype.itemsize, alignment)
     return np.array(directory, np.int32), size
 
 
@@ -70,5 +72,5 @@ def opener(struct: Any) -> wp.Function:
     return open_arrays
 
 
-def _aligned(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
+def _aligned(size: int, alignment: int = _ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment

@@ -30,7 +30,7 @@ from libero_mjx.physics.fused.algebra import (
 from libero_mjx.physics.fused.colliders.bounds import ball_gap, box_gap
 from libero_mjx.physics.fused.colliders.dispatch import collide_shapes
 from libero_mjx.physics.fused.constraints import surface_pair
-from libero_mjx.physics.fused.data import ClusterState, Data, NearPair, Patch
+from libero_mjx.physics.fused.data import ClusterState, Data, NearPair, Patch, inlined
 from libero_mjx.physics.fused.model import NOTHING, Cluster, ClusterPair, Model, Span
 from libero_mjx.physics.fused.sleep import is_awake
 
@@ -42,13 +42,13 @@ _NO_ROOM = int(Fault.NO_ROOM_FOR_CONTACTS)
 DUES_HEADER = 2
 
 
-@wp.func
+@inlined
 def place_cluster(m: wp.ref[Model], d: wp.ref[Data], index: int) -> None:
     pose = compose(d.links[m.clusters[index].link].pose, m.clusters[index].pose)
     d.clusters[index] = ClusterState(pose, ZERO)
 
 
-@wp.func
+@inlined
 def move_clusters(m: wp.ref[Model], d: wp.ref[Data], tree: int) -> None:
     for index in range(m.trees[tree].clusters.start, m.trees[tree].clusters.stop):
         cluster, last = m.clusters[index], d.clusters[index]
@@ -65,13 +65,13 @@ def _displacement(before: Pose, after: Pose, radius: real) -> real:
     return wp.length(after.pos - before.pos) + radius * wp.sqrt(HALF * wp.ddot(turn, turn))
 
 
-@wp.func
+@inlined
 def forget_near_pairs(d: wp.ref[Data]) -> None:
     """For when a tree wakes or falls asleep."""
     d.longest_travel = HUGE
 
 
-@wp.func
+@inlined
 def collide(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """Lists the contacts of all that is awake, patch by patch."""
     if d.longest_travel > HALF * _REACH:
@@ -84,7 +84,7 @@ def collide(m: wp.ref[Model], d: wp.ref[Data]) -> None:
             d.near[at].due = travel + _look_at(m, d, d.near[at])
 
 
-@wp.func
+@inlined
 def _list_near_pairs(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     d.longest_travel = ZERO
     for index in range(m.clusters.shape[0]):
@@ -105,7 +105,7 @@ def _list_near_pairs(m: wp.ref[Model], d: wp.ref[Data]) -> None:
             d.near_count += 1
 
 
-@wp.func
+@inlined
 def _look_at(m: wp.ref[Model], d: wp.ref[Data], near: wp.ref[NearPair]) -> real:
     """Adds the contacts of a pair of clusters, and returns how far they are from the next test."""
     pair = m.pairs[near.pair]
@@ -129,7 +129,7 @@ def _look_at(m: wp.ref[Model], d: wp.ref[Data], near: wp.ref[NearPair]) -> real:
     return gap
 
 
-@wp.func
+@inlined
 def _look_inside(
     m: wp.ref[Model],
     d: wp.ref[Data],
@@ -164,7 +164,7 @@ def _due(travel: real, gap: real) -> float:
     return float(travel + gap - _ROUNDING)
 
 
-@wp.func
+@inlined
 def _look_at_geoms(
     m: wp.ref[Model],
     d: wp.ref[Data],
@@ -187,7 +187,7 @@ def _look_at_geoms(
     return earliest - travel
 
 
-@wp.func
+@inlined
 def _collide_geoms(
     m: wp.ref[Model],
     d: wp.ref[Data],

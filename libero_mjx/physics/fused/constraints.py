@@ -15,16 +15,16 @@ from libero_mjx.physics.fused.algebra import (
     motion_at,
     real,
     spatial,
-    triangle,
     vec4,
 )
-from libero_mjx.physics.fused.data import Contact, Data, Island, JointRow
+from libero_mjx.physics.fused.data import Contact, Data, Island, JointRow, inlined
+from libero_mjx.physics.fused.dense import triangle
 from libero_mjx.physics.fused.model import NOTHING, Dof, Model, Softness, Span, SurfacePair
 
 _LEAST_FRICTION = real(1e-5)
 
 
-@wp.func
+@inlined
 def find_islands(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """Labels each tree with the first of the trees that contacts join it to."""
     for tree in range(m.trees.shape[0]):
@@ -40,7 +40,7 @@ def find_islands(m: wp.ref[Model], d: wp.ref[Data]) -> None:
                     d.trees[tree].island = kept
 
 
-@wp.func
+@inlined
 def gather_island(m: wp.ref[Model], d: wp.ref[Data], first_tree: int) -> None:
     """Lists an island's dofs and constraints, with their errors at the last acceleration."""
     d.island = Island()
@@ -60,7 +60,7 @@ def gather_island(m: wp.ref[Model], d: wp.ref[Data], first_tree: int) -> None:
             _prepare_patch(m, d, patch)
 
 
-@wp.func
+@inlined
 def _add_joint_rows(d: wp.ref[Data], index: int, dof: Dof, mass_scale: real) -> None:
     if dof.friction_loss > 0.0:
         error = d.qacc[index] + dof.friction_damping * d.qvel[index]
@@ -75,13 +75,13 @@ def _add_joint_rows(d: wp.ref[Data], index: int, dof: Dof, mass_scale: real) -> 
         _add_row(d, _limit_row(d, index, dof, mass_scale, position - dof.upper, -HUGE, ZERO))
 
 
-@wp.func
+@inlined
 def _add_row(d: wp.ref[Data], row: JointRow) -> None:
     d.rows[d.island.row_count] = row
     d.island.row_count += 1
 
 
-@wp.func
+@inlined
 def _limit_row(
     d: wp.ref[Data],
     index: int,
@@ -123,13 +123,13 @@ def _weight(impedance: real, inverse_weight: real) -> real:
     return impedance / wp.max((ONE - impedance) * inverse_weight, TINY)
 
 
-@wp.func
+@inlined
 def surface_pair(m: wp.ref[Model], first_geom: int, second_geom: int) -> SurfacePair:
     a, b = m.geoms[first_geom].surface, m.geoms[second_geom].surface
     return m.surface_pairs[triangle(wp.max(a, b)) + wp.min(a, b)]
 
 
-@wp.func
+@inlined
 def _prepare_patch(m: wp.ref[Model], d: wp.ref[Data], index: int) -> None:
     patch = d.patches[index]
     large, small = m.clusters[m.pairs[patch.pair].large], m.clusters[m.pairs[patch.pair].small]
@@ -160,7 +160,7 @@ def _prepare_patch(m: wp.ref[Model], d: wp.ref[Data], index: int) -> None:
         d.contacts[at] = contact
 
 
-@wp.func
+@inlined
 def relative_motion(
     m: wp.ref[Model], d: wp.ref[Data], chain: Span, rates: wp.array[real]
 ) -> spatial:

@@ -14,18 +14,16 @@ from libero_mjx.physics.fused.algebra import (
     angular,
     column,
     compose,
-    factorize,
     joined,
     mat33,
     mat66,
     motion_at,
     real,
-    solve_factorized,
     spatial,
-    triangle,
     vec3,
 )
-from libero_mjx.physics.fused.data import Data, Env
+from libero_mjx.physics.fused.data import Data, Env, inlined
+from libero_mjx.physics.fused.dense import factorizer, substituter, triangle
 from libero_mjx.physics.fused.dynamics import actuate
 from libero_mjx.physics.fused.model import (
     JOINTS,
@@ -39,9 +37,10 @@ from libero_mjx.physics.fused.model import (
 )
 
 _TASK_ENTRIES = 6 * 7 // 2
+_factorize, _substitute = factorizer(JOINTS, inline=True), substituter(6, inline=True)
 
 
-@wp.func
+@inlined
 def control(
     m: wp.ref[Model],
     d: wp.ref[Data],
@@ -68,7 +67,7 @@ def control(
     actuate(m, d, JOINTS + 1, -half_opening)
 
 
-@wp.func
+@inlined
 def _read_arm(d: wp.ref[Data], controller: wp.ref[Controller]) -> Arm:
     grip = compose(d.links[JOINTS - 1].pose, controller.grip)
     jacobian, mass = jacobian_transposed(), mass_triangle()
@@ -77,12 +76,12 @@ def _read_arm(d: wp.ref[Data], controller: wp.ref[Controller]) -> Arm:
         jacobian[joint] = joined(angular(d.axes[joint]), motion_at(d.axes[joint], grip.pos))
         qpos[joint] = d.qpos[joint]
         qvel[joint] = d.qvel[joint]
-    for entry in range(MASS_ENTRIES):
-        mass[entry] = d.mass[entry]
+        for other in range(wp.static(joint + 1)):
+            mass[triangle(joint) + other] = d.mass[triangle(joint) + other]
     return Arm(Pose(grip.pos - controller.base, grip.rot), jacobian, mass, qpos, qvel)
 
 
-@wp.func
+@inlined
 def _aim(controller: wp.ref[Controller], env: wp.ref[Env], grip: Pose, last_rot: mat33) -> Pose:
     """The target for an action. With no turn asked for, the last orientation stays the target."""
     move = vec3(real(env.action[0]), real(env.action[1]), real(env.action[2]))
@@ -132,9 +131,10 @@ def _operational_space(controller: wp.ref[Controller], arm: Arm, target: Pose) -
 def _mobility(arm: Arm) -> mat66:
     """J M⁻¹ Jᵀ, as Yᵀ D⁻¹ Y with L Y = Jᵀ."""
     factor = wp.zeros(MASS_ENTRIES, dtype=real)
-    for entry in range(MASS_ENTRIES):
-        factor[entry] = arm.mass[entry]
-    factorize(factor, JOINTS)
+    for i in range(JOINTS):
+        for j in range(wp.static(i + 1)):
+            factor[triangle(i) + j] = arm.mass[triangle(i) + j]
+    _factorize(factor, JOINTS)
     rows = arm.jacobian
     mobility = mat66()
     for i in range(JOINTS):
@@ -153,8 +153,8 @@ def _solve(matrix: mat66, vector: spatial) -> spatial:
         x[i] = vector[i]
         for j in range(wp.static(i + 1)):
             factor[triangle(i) + j] = matrix[i, j]
-    factorize(factor, 6)
-    solve_factorized(factor, x, 6)
+    _factorize(factor, 6)
+    _substitute(factor, x, 6)
     return spatial(x[0], x[1], x[2], x[3], x[4], x[5])
 
 

@@ -5,6 +5,10 @@ import warp as wp
 from libero_mjx.physics.fused.algebra import Pose, mat33, real, spatial, vec3, vec4
 from libero_mjx.physics.fused.model import Span
 
+# For each function that takes `Model`, `Data` or `Env`. If none of them is called out of line, the
+# compiler knows the arrays' strides and that no store changes their addresses.
+inlined = wp.func(inline=True)
+
 
 @wp.struct
 class Env:

@@ -14,16 +14,16 @@ from libero_mjx.physics.fused.algebra import (
     real,
     spatial,
     transform,
-    triangle,
     unit,
     vec3,
     wrench_at,
 )
-from libero_mjx.physics.fused.data import Data, LinkState, Subtree
+from libero_mjx.physics.fused.data import Data, LinkState, Subtree, inlined
+from libero_mjx.physics.fused.dense import triangle
 from libero_mjx.physics.fused.model import FREE, HINGE, NOTHING, Link, Model
 
 
-@wp.func
+@inlined
 def place_links(m: wp.ref[Model], d: wp.ref[Data], tree: int) -> None:
     """Forward kinematics."""
     links = m.trees[tree].links
@@ -55,7 +55,7 @@ def _moved_by_joint(rest: Pose, kind: int, amount: real) -> Pose:
     return Pose(rest.pos + amount * z, rest.rot)
 
 
-@wp.func
+@inlined
 def smooth_dynamics(m: wp.ref[Model], d: wp.ref[Data], tree: int) -> None:
     """Recursive Newton-Euler for the forces, and composite rigid bodies for the mass matrix."""
     links = m.trees[tree].links
@@ -72,7 +72,7 @@ def smooth_dynamics(m: wp.ref[Model], d: wp.ref[Data], tree: int) -> None:
             _add_subtree(d.subtrees[m.links[index].parent], subtree)
 
 
-@wp.func
+@inlined
 def _move_link(d: wp.ref[Data], link: Link, pose: Pose) -> LinkState:
     """Notes the axes of its dofs, and adds their motion to its parent's."""
     dof = link.dofs.start
@@ -97,7 +97,7 @@ def _move_link(d: wp.ref[Data], link: Link, pose: Pose) -> LinkState:
     return LinkState(pose, velocity + added, acceleration + wp.spatial_cross(velocity, added))
 
 
-@wp.func
+@inlined
 def _link_alone(m: wp.ref[Model], link: Link, state: LinkState, mass_scale: real) -> Subtree:
     mass = mass_scale * link.mass
     centre = transform(state.pose, link.centre_of_mass)
@@ -114,7 +114,7 @@ def _link_alone(m: wp.ref[Model], link: Link, state: LinkState, mass_scale: real
     return Subtree(mass, moment, inertia + parallel_axis, bias, _air_drag(m, link, state))
 
 
-@wp.func
+@inlined
 def _air_drag(m: wp.ref[Model], link: Link, state: LinkState) -> spatial:
     pose = state.pose
     motion = joined(
@@ -145,7 +145,7 @@ def _add_subtree(parent: wp.ref[Subtree], child: Subtree) -> None:
     parent.drag += child.drag
 
 
-@wp.func
+@inlined
 def _project_on_dofs(
     m: wp.ref[Model], d: wp.ref[Data], tree: int, link: Link, subtree: Subtree
 ) -> None:
@@ -172,7 +172,7 @@ def _project_on_dofs(
             ancestor = m.dofs[ancestor].parent
 
 
-@wp.func
+@inlined
 def actuate(m: wp.ref[Model], d: wp.ref[Data], dof: int, control: real) -> None:
     actuator = m.actuators[dof]
     held = wp.clamp(control, actuator.least_control, actuator.most_control)

@@ -1,9 +1,9 @@
 """Calls the kernel from a JAX program: one launch on a GPU, and one for each thread on a CPU."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,11 @@ _MOST_SCRATCH_BYTES = 2**31 - 1
 _BLOCK = 32
 # Threads are made only when they are needed.
 _helpers = ThreadPoolExecutor(4096, "libero_mjx")
+_CALL: dict[str, Any] = {
+    "num_outputs": 3,
+    "in_out_argnames": ["envs", "taken"],
+    "module_preload_mode": wp.JaxModulePreloadMode.NONE,
+}
 
 
 class FusedEngine:
@@ -50,6 +55,7 @@ class FusedEngine:
         count, columns = len(scene), self._tables.env_fields
         fields = physics._asdict() | {
             "scene": scene,
+            "fault": jnp.zeros(count),
             "action": command.action.T,
             "is_absolute": jnp.full(count, absolute),
             "target_rot": jnp.moveaxis(command.target.rot, -1, 0),
@@ -58,10 +64,10 @@ class FusedEngine:
         }
         if not physics.scales.shape[1]:
             fields["scales"] = jnp.ones((count, columns["scales"].stop - columns["scales"].start))
-        rows = jnp.zeros((count, self._tables.env_width), jnp.float32)
-        for name, values in fields.items():
-            flat = values.reshape(count, math.prod(values.shape[1:])).astype(jnp.float32)
-            rows = rows.at[:, columns[name]].set(flat)
+        parts = [
+            fields[name].reshape(count, where.stop - where.start) for name, where in columns.items()
+        ]
+        rows = jnp.concatenate(parts, axis=1, dtype=jnp.float32)
 
         rows = self._run(rows) if count else rows
         moved = physics._replace(
@@ -85,44 +91,44 @@ class FusedEngine:
         shape = min(workers, len(rows)), size // words.itemsize
         if uses_threads and not on_cpu():
             return jax.pure_callback(functools.partial(_run_on_host, words, shape), rows, rows)
-        taken = jnp.zeros(1, jnp.int32)
-        return _launch_from_jax()(words, rows, taken, output_dims={"scratch": shape})[0]
+        taken, dims = jnp.zeros(1, jnp.int32), {"scratch": shape}
+        if uses_threads and shape[0] > 1:
+            return _threads_from_jax()(words, rows, taken, output_dims=dims)[0]
+        launch = _launch_from_jax(1 if uses_threads else _BLOCK)
+        return launch(words, 0, rows, taken, launch_dims=shape[0], output_dims=dims)[0]
 
 
-def _launch(
+def _launch_on_threads(
     tables: wp.array[int], envs: wp.array2d[float], taken: wp.array[int], scratch: wp.array2d[int]
 ) -> None:
-    """Runs as many threads as `scratch` has rows."""
+    """As many as `scratch` has rows. A launch on a CPU uses one thread, and frees the GIL."""
 
-    def launch(threads: int, first: int) -> None:
-        arguments = [tables, envs, taken, scratch, first]
-        wp.launch(control_step, threads, arguments, device=envs.device, block_dim=block)
+    def launch(worker: int) -> None:
+        wp.launch(
+            control_step, 1, [tables, worker, envs, taken, scratch], device="cpu", block_dim=1
+        )
 
-    block = _BLOCK if envs.device.is_cuda else 1
-    if envs.device.is_cuda:
-        return launch(len(scratch), 0)
-    control_step.module.load(envs.device, block)  # or else each thread would build it
-    others = [_helpers.submit(launch, 1, worker) for worker in range(1, len(scratch))]
-    launch(1, 0)
+    control_step.module.load(envs.device, 1)  # or else each thread would build it
+    others = [_helpers.submit(launch, worker) for worker in range(1, len(scratch))]
+    launch(0)
     for other in others:
         other.result()
 
 
+# These are made once for the process, since Warp keeps each for good. They hold no scene.
 @functools.cache
-def _launch_from_jax() -> Callable[..., Sequence[jax.Array]]:
-    """One for the process, since Warp keeps each for good. It holds nothing of any scene."""
-    return wp.jax_callable(
-        _launch,
-        num_outputs=3,
-        in_out_argnames=["envs", "taken"],
-        graph_mode=wp.JaxCallableGraphMode.NONE,
-        module_preload_mode=wp.JaxModulePreloadMode.NONE,
-    )
+def _launch_from_jax(block: int) -> Callable[..., Sequence[jax.Array]]:
+    return wp.jax_kernel(control_step, block_dim=block, **_CALL)
+
+
+@functools.cache
+def _threads_from_jax() -> Callable[..., Sequence[jax.Array]]:
+    return wp.jax_callable(_launch_on_threads, graph_mode=wp.JaxCallableGraphMode.NONE, **_CALL)
 
 
 def _run_on_host(words: np.ndarray, scratch_shape: tuple[int, int], rows: jax.Array) -> np.ndarray:
     envs = wp.array(np.asarray(rows), dtype=float, device="cpu")
     scratch = wp.empty(scratch_shape, dtype=int, device="cpu")
     tables = wp.array(words, dtype=int, device="cpu", copy=False)
-    _launch(tables, envs, wp.zeros(1, dtype=int, device="cpu"), scratch)
+    _launch_on_threads(tables, envs, wp.zeros(1, dtype=int, device="cpu"), scratch)
     return envs.numpy()

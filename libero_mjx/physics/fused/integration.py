@@ -5,12 +5,10 @@ import warp as wp
 from libero_mjx.faults import Fault
 from libero_mjx.physics.fused.algebra import (
     TINY,
-    factorize,
-    solve_factorized,
-    triangle,
     vec3,
 )
-from libero_mjx.physics.fused.data import Data
+from libero_mjx.physics.fused.data import Data, inlined
+from libero_mjx.physics.fused.dense import factorize, set_block, substitute, tail, triangle
 from libero_mjx.physics.fused.dynamics import read_quat
 from libero_mjx.physics.fused.model import FREE, Link, Model
 
@@ -18,31 +16,35 @@ _NOT_FINITE = int(Fault.NOT_FINITE)
 _LARGEST = 1e10  # of an acceleration that MuJoCo accepts
 
 
-@wp.func
+@inlined
 def integrate(m: wp.ref[Model], d: wp.ref[Data], index: int) -> None:
-    """Moves a tree of the island that was just solved: (M + h B) Δv = h M a, and then Δq = h v."""
+    """Moves a tree of the island that was just solved, by Δq = h v after (M + h B) Δv = h M a.
+
+    That is Δv = h a - h (M + h B)⁻¹ h B a, which needs no product with M.
+    """
     tree, timestep = m.trees[index], m.option[0].timestep
     first, size = tree.dofs.start, tree.dofs.stop - tree.dofs.start
+    acceleration = tail(d.acceleration, d.slots[first])
+    qacc, qvel, mass = tail(d.qacc, first), tail(d.qvel, first), tail(d.mass, tree.mass_start)
     # The solver has finished with these.
-    factor, change = d.hessian, d.direction
-    for entry in range(triangle(size)):
-        factor[entry] = d.mass[tree.mass_start + entry]
+    factor, braking = d.hessian, d.direction
+    set_block(factor, 0, mass, size)
     for i in range(size):
-        dof = first + i
-        factor[triangle(i) + i] = factor[triangle(i) + i] + timestep * m.dofs[dof].damping
-        change[i] = timestep * (d.imbalance[d.slots[dof]] + d.force[dof])
-        d.qacc[dof] = d.acceleration[d.slots[dof]]
-        if not wp.abs(d.qacc[dof]) < _LARGEST:
-            d.fault = _NOT_FINITE
+        damping = timestep * m.dofs[first + i].damping
+        factor[triangle(i) + i] = factor[triangle(i) + i] + damping
+        braking[i] = damping * acceleration[i]
     factorize(factor, size)
-    solve_factorized(factor, change, size)
+    substitute(factor, braking, size)
     for i in range(size):
-        d.qvel[first + i] = d.qvel[first + i] + change[i]
+        qacc[i] = acceleration[i]
+        qvel[i] = qvel[i] + timestep * (acceleration[i] - braking[i])
+        if not wp.abs(acceleration[i]) < _LARGEST:
+            d.fault = _NOT_FINITE
     for link in range(tree.links.start, tree.links.stop):
         _advance_joint(m, d, m.links[link])
 
 
-@wp.func
+@inlined
 def _advance_joint(m: wp.ref[Model], d: wp.ref[Data], link: Link) -> None:
     at, dof, timestep = link.qpos, link.dofs.start, m.option[0].timestep
     d.qpos[at] = d.qpos[at] + timestep * d.qvel[dof]

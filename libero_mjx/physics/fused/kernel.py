@@ -13,14 +13,21 @@ from libero_mjx.physics.fused.collision import (
 )
 from libero_mjx.physics.fused.constraints import find_islands, gather_island
 from libero_mjx.physics.fused.controller import control
-from libero_mjx.physics.fused.data import Data, Env, LinkState, TreeState
+from libero_mjx.physics.fused.data import Data, Env, LinkState, TreeState, inlined
+from libero_mjx.physics.fused.dense import ISLAND_ROWS
 from libero_mjx.physics.fused.dynamics import place_links, smooth_dynamics
 from libero_mjx.physics.fused.integration import integrate
 from libero_mjx.physics.fused.model import NOTHING, Model
 from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
 from libero_mjx.physics.fused.solver import solve
 
-wp.set_module_options({"enable_backward": False, "max_unroll": 9})
+wp.set_module_options(
+    {
+        "enable_backward": False,
+        "max_unroll": ISLAND_ROWS,
+        "cpu_compiler_flags": "-march=native -ffp-contract=fast",
+    }
+)
 
 # The tables begin with one directory for each scene, of these structs in turn.
 STRUCTS = (Model, Data, Env)
@@ -42,10 +49,10 @@ def _take_ticket(counter: wp.array[int]) -> int: ...
 @wp.kernel
 def control_step(
     tables: wp.array[int],
+    first_worker: int,
     envs: wp.array2d[float],
     taken: wp.array[int],
     scratch: wp.array2d[int],
-    first_worker: int,
 ) -> None:
     """Each thread takes envs until none is left, and works on them in its own row of `scratch`."""
     workspace = wp.address_of(scratch[first_worker + wp.tid(), 0])
@@ -62,7 +69,7 @@ def control_step(
         row = _take_ticket(taken)
 
 
-@wp.func
+@inlined
 def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     _load(m, d, env)
     target, gripper = Pose(), real(env.gripper[0])
@@ -74,9 +81,10 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
             if is_awake(d, tree):
                 place_links(m, d, tree)
                 move_clusters(m, d, tree)
-        collide(m, d)
-        while _wake_what_is_touched(m, d):
+        has_woken = bool(True)
+        while has_woken:
             collide(m, d)
+            has_woken = _wake_what_is_touched(m, d)
         for tree in range(m.trees.shape[0]):
             if is_awake(d, tree):
                 smooth_dynamics(m, d, tree)
@@ -100,7 +108,7 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
         env.target_rot[k] = float(target.rot[k // 3, k % 3])
 
 
-@wp.func
+@inlined
 def _wake_what_is_touched(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
     """Returns whether anything woke. Its other contacts have not been looked for yet."""
     has_woken = bool(False)
@@ -112,7 +120,7 @@ def _wake_what_is_touched(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
     return has_woken
 
 
-@wp.func
+@inlined
 def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     for at in range(d.qpos.shape[0]):
         d.qpos[at] = real(env.qpos[at])
@@ -136,7 +144,7 @@ def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     forget_near_pairs(d)
 
 
-@wp.func
+@inlined
 def _load_trees(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     count = m.trees.shape[0]
     for tree in range(count):
@@ -152,7 +160,7 @@ def _load_trees(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
             wake(d, tree)
 
 
-@wp.func
+@inlined
 def _fixture_pose(env: wp.ref[Env], fixture: int) -> Pose:
     poses, at = env.fixture_poses, 7 * fixture
     pos = vec3(real(poses[at]), real(poses[at + 1]), real(poses[at + 2]))
@@ -160,7 +168,7 @@ def _fixture_pose(env: wp.ref[Env], fixture: int) -> Pose:
     return Pose(pos, wp.quat_to_matrix(wp.normalize(turn)))
 
 
-@wp.func
+@inlined
 def _store(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     for at in range(d.qpos.shape[0]):
         env.qpos[at] = float(d.qpos[at])

@@ -4,18 +4,18 @@ import mujoco
 import warp as wp
 
 from libero_mjx.physics.fused.algebra import ZERO
-from libero_mjx.physics.fused.data import Data
+from libero_mjx.physics.fused.data import Data, inlined
 from libero_mjx.physics.fused.model import NOTHING, Model
 
 _CALM_SUBSTEPS = mujoco.mjMINAWAKE
 
 
-@wp.func
+@inlined
 def is_awake(d: wp.ref[Data], tree: int) -> bool:
     return tree != NOTHING and d.trees[tree].sleep == 0
 
 
-@wp.func
+@inlined
 def wake(d: wp.ref[Data], tree: int) -> bool:
     """Wakes a tree and all that fell asleep with it. Returns whether it was asleep."""
     if tree == NOTHING or d.trees[tree].sleep == 0:
@@ -29,7 +29,7 @@ def wake(d: wp.ref[Data], tree: int) -> bool:
     return True
 
 
-@wp.func
+@inlined
 def fall_asleep_if_calm(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
     """For the island that was just moved. Returns whether it fell asleep."""
     count, is_calm = d.island.tree_count, bool(True)
@@ -49,7 +49,7 @@ def fall_asleep_if_calm(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
     return True
 
 
-@wp.func
+@inlined
 def _is_slow(m: wp.ref[Model], d: wp.ref[Data], tree: int) -> bool:
     if not m.trees[tree].may_sleep:
         return False

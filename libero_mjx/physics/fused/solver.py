@@ -13,20 +13,25 @@ from libero_mjx.physics.fused.algebra import (
     HUGE,
     ONE,
     ZERO,
-    factorize,
     joined,
     mat33,
     mat66,
     real,
-    solve_factorized,
     spatial,
-    triangle,
     vec3,
     vec4,
     wrench_at,
 )
 from libero_mjx.physics.fused.constraints import contact_motion, relative_motion
-from libero_mjx.physics.fused.data import Contact, Data, JointRow
+from libero_mjx.physics.fused.data import Contact, Data, JointRow, inlined
+from libero_mjx.physics.fused.dense import (
+    factorize,
+    multiply,
+    set_block,
+    substitute,
+    tail,
+    triangle,
+)
 from libero_mjx.physics.fused.model import Model, Span
 
 PARTING = 0  # N ≥ μ T: no force
@@ -40,9 +45,9 @@ _TOLERANCE = real(1e-9)
 _LINE_TOLERANCE = real(0.01)  # on the slope, as a share of what it was at the start
 
 
-@wp.func
+@inlined
 def solve(m: wp.ref[Model], d: wp.ref[Data]) -> None:
-    """Leaves the result in `d.acceleration`, and M a - force in `d.imbalance`."""
+    """Leaves the result in `d.acceleration`."""
     size = d.island.size
     _multiply_by_mass(m, d, d.acceleration, d.imbalance)
     for member in range(d.island.tree_count):
@@ -63,35 +68,28 @@ def solve(m: wp.ref[Model], d: wp.ref[Data]) -> None:
         length, is_exact = _search_line(m, d, decrement)
         for slot in range(size):
             d.acceleration[slot] = d.acceleration[slot] + length * d.direction[slot]
-            d.imbalance[slot] = d.imbalance[slot] + length * d.mass_direction[slot]
         if is_exact or decrement < _TOLERANCE:
             break
         _advance_errors(d, length)
 
 
-@wp.func
+@inlined
 def _multiply_by_mass(
     m: wp.ref[Model], d: wp.ref[Data], vector: wp.array[real], product: wp.array[real]
 ) -> None:
     for member in range(d.island.tree_count):
         tree = m.trees[d.island_trees[member]]
         first = d.slots[tree.dofs.start]
-        for i in range(tree.dofs.stop - tree.dofs.start):
-            row = tree.mass_start + triangle(i)
-            own = vector[first + i]
-            total = d.mass[row + i] * own
-            for j in range(i):
-                total += d.mass[row + j] * vector[first + j]
-                product[first + j] = product[first + j] + d.mass[row + j] * own
-            product[first + i] = total
+        mass, size = tail(d.mass, tree.mass_start), tree.dofs.stop - tree.dofs.start
+        multiply(mass, tail(vector, first), tail(product, first), size)
 
 
-@wp.func
+@inlined
 def _newton_direction(d: wp.ref[Data]) -> real:
     """Sets the direction to -H⁻¹ g, and returns gᵀ H⁻¹ g."""
     for slot in range(d.island.size):
         d.direction[slot] = -d.gradient[slot]
-    solve_factorized(d.hessian, d.direction, d.island.size)
+    substitute(d.hessian, d.direction, d.island.size)
     decrement = real(0.0)
     for slot in range(d.island.size):
         decrement -= d.gradient[slot] * d.direction[slot]
@@ -128,7 +126,7 @@ def _as_wrench(contact: Contact, normal: real, friction: vec4) -> spatial:
     return wrench_at(contact.pos, contact.mu * normal * contact.normal + slide, torque)
 
 
-@wp.func
+@inlined
 def _update_gradient(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """g = M a - force + Jᵀ ∇s. It also notes the zone of each constraint."""
     for slot in range(d.island.size):
@@ -159,18 +157,15 @@ def _update_gradient(m: wp.ref[Model], d: wp.ref[Data]) -> None:
             d.gradient[slot] = d.gradient[slot] + real(link.sign) * wp.dot(d.axes[link.dof], wrench)
 
 
-@wp.func
+@inlined
 def _update_hessian(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """H = M + Jᵀ ∇²s J."""
+    for entry in range(triangle(d.island.size)):
+        d.hessian[entry] = ZERO
     for member in range(d.island.tree_count):
         tree = m.trees[d.island_trees[member]]
-        first = d.slots[tree.dofs.start]
-        for i in range(tree.dofs.stop - tree.dofs.start):
-            row = triangle(first + i)
-            for j in range(first):
-                d.hessian[row + j] = ZERO
-            for j in range(i + 1):
-                d.hessian[row + first + j] = d.mass[tree.mass_start + triangle(i) + j]
+        mass, size = tail(d.mass, tree.mass_start), tree.dofs.stop - tree.dofs.start
+        set_block(d.hessian, d.slots[tree.dofs.start], mass, size)
     for at in range(d.island.row_count):
         if d.rows[at].zone == 0:
             diagonal = triangle(d.rows[at].slot) + d.rows[at].slot
@@ -190,7 +185,7 @@ def _update_hessian(m: wp.ref[Model], d: wp.ref[Data]) -> None:
                 d.hessian[entry] = d.hessian[entry] + added
 
 
-@wp.func
+@inlined
 def _patch_curvature(d: wp.ref[Data], contacts: Span) -> mat66:
     """∇²s of a patch's contacts, by the relative acceleration of its two links."""
     curvature = mat66()
@@ -234,14 +229,9 @@ def _patch_curvature(d: wp.ref[Data], contacts: Span) -> mat66:
     return curvature
 
 
-@wp.func
+@inlined
 def _search_line(m: wp.ref[Model], d: wp.ref[Data], decrement: real) -> tuple[real, bool]:
     """How far to go along the direction, and whether that lands on the minimum exactly."""
-    _multiply_by_mass(m, d, d.direction, d.mass_direction)
-    first_slope, mass_curvature = real(0.0), real(0.0)
-    for slot in range(d.island.size):
-        first_slope += d.direction[slot] * d.imbalance[slot]
-        mass_curvature += d.direction[slot] * d.mass_direction[slot]
     for member in range(d.island.patch_count):
         patch = d.patches[d.island_patches[member]]
         motion = relative_motion(m, d, patch.chain, d.direction)
@@ -252,10 +242,16 @@ def _search_line(m: wp.ref[Model], d: wp.ref[Data], decrement: real) -> tuple[re
 
     # The slope only rises, so Newton's method finds its zero if it is kept inside a bracket.
     low, high, length = real(0.0), real(HUGE), real(1.0)
+    first_slope, mass_curvature = real(0.0), real(0.0)
     for attempt in range(_MOST_LINE_STEPS):
         slope, curvature, is_quadratic = _constraints_along_line(d, length)
-        if attempt == 0 and is_quadratic:
-            return length, True
+        if attempt == 0:
+            if is_quadratic:
+                return length, True
+            _multiply_by_mass(m, d, d.direction, d.mass_direction)
+            for slot in range(d.island.size):
+                first_slope += d.direction[slot] * d.imbalance[slot]
+                mass_curvature += d.direction[slot] * d.mass_direction[slot]
         slope += first_slope + length * mass_curvature
         if not wp.abs(slope) > _LINE_TOLERANCE * decrement:
             break
@@ -269,7 +265,7 @@ def _search_line(m: wp.ref[Model], d: wp.ref[Data], decrement: real) -> tuple[re
     return length, False
 
 
-@wp.func
+@inlined
 def _constraints_along_line(d: wp.ref[Data], length: real) -> tuple[real, real, bool]:
     """The slope and curvature of s there, and whether s is one quadratic all the way."""
     slope, curvature, is_quadratic = real(0.0), real(0.0), bool(True)
@@ -307,8 +303,10 @@ def _constraints_along_line(d: wp.ref[Data], length: real) -> tuple[real, real, 
     return slope, curvature, is_quadratic
 
 
-@wp.func
+@inlined
 def _advance_errors(d: wp.ref[Data], length: real) -> None:
+    for slot in range(d.island.size):
+        d.imbalance[slot] = d.imbalance[slot] + length * d.mass_direction[slot]
     for at in range(d.island.row_count):
         d.rows[at].error = d.rows[at].error + length * d.direction[d.rows[at].slot]
     for member in range(d.island.patch_count):

@@ -41,7 +41,7 @@ def build_tables(
     sleep: bool,
     substeps: int,
 ) -> Tables:
-    env_directory, _ = lay_out(Env, _env_lengths(models))
+    env_directory, _ = lay_out(Env, _env_lengths(models), alignment=1)
     arena, directories, scratch_bytes = Arena(len(models) * DIRECTORY_BYTES), [], 0
     for model in models:
         links = Links(model)
