@@ -85,6 +85,15 @@ def linear(vector: spatial) -> vec3:
 
 
 @wp.func
+def dot_in_pairs(a: spatial, b: spatial) -> real:
+    """Two sums that run side by side, where `wp.dot` waits for each of its six additions."""
+    pairs = wp.cw_mul(vec2(a[0], a[1]), vec2(b[0], b[1]))
+    pairs += wp.cw_mul(vec2(a[2], a[3]), vec2(b[2], b[3]))
+    pairs += wp.cw_mul(vec2(a[4], a[5]), vec2(b[4], b[5]))
+    return pairs[0] + pairs[1]
+
+
+@wp.func
 def motion_at(motion: spatial, point: vec3) -> vec3:
     """The linear part of a spatial velocity or acceleration, moved to a point."""
     return linear(motion) + wp.cross(angular(motion), point)

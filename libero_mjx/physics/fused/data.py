@@ -120,6 +120,14 @@ class Patch:
 
 
 @wp.struct
+class Column:
+    """Of a patch's Jacobian: the relative motion that one slot causes at unit speed."""
+
+    motion: spatial
+    slot: int
+
+
+@wp.struct
 class JointRow:
     """Dry friction or a limit. Its force is -weight * error, held between two bounds."""
 
@@ -181,5 +189,6 @@ class Data:
     direction: wp.array[real]
     mass_direction: wp.array[real]
     hessian: wp.array[real]
+    columns: wp.array[Column]  # of the patch that is being added to it
 
     fault: int

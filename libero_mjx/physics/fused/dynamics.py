@@ -7,6 +7,7 @@ from libero_mjx.physics.fused.algebra import (
     angular,
     column,
     compose,
+    dot_in_pairs,
     joined,
     linear,
     motion_at,
@@ -168,7 +169,7 @@ def _project_on_dofs(
         d.mass[row + dof] = wp.dot(axis, momentum) + m.dofs[dof].armature
         ancestor = m.dofs[dof].parent
         while ancestor != NOTHING:
-            d.mass[row + ancestor] = wp.dot(d.axes[ancestor], momentum)
+            d.mass[row + ancestor] = dot_in_pairs(d.axes[ancestor], momentum)
             ancestor = m.dofs[ancestor].parent
 
 

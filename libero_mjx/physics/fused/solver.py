@@ -13,6 +13,7 @@ from libero_mjx.physics.fused.algebra import (
     HUGE,
     ONE,
     ZERO,
+    dot_in_pairs,
     joined,
     mat33,
     mat66,
@@ -23,7 +24,7 @@ from libero_mjx.physics.fused.algebra import (
     wrench_at,
 )
 from libero_mjx.physics.fused.constraints import contact_motion, relative_motion
-from libero_mjx.physics.fused.data import Contact, Data, JointRow, inlined
+from libero_mjx.physics.fused.data import Column, Contact, Data, JointRow, inlined
 from libero_mjx.physics.fused.dense import (
     factorize,
     multiply,
@@ -174,15 +175,14 @@ def _update_hessian(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     for member in range(d.island.patch_count):
         patch = d.patches[d.island_patches[member]]
         curvature = _patch_curvature(d, patch.contacts)
-        for at in range(patch.chain.start, patch.chain.stop):
-            link = m.chains[at]
-            wrench = (real(link.sign) * d.axes[link.dof]) @ curvature
-            row = triangle(d.slots[link.dof])
-            for before in range(patch.chain.start, at + 1):
-                other = m.chains[before]
-                entry = row + d.slots[other.dof]
-                added = real(other.sign) * wp.dot(d.axes[other.dof], wrench)
-                d.hessian[entry] = d.hessian[entry] + added
+        for i in range(patch.chain.stop - patch.chain.start):
+            link = m.chains[patch.chain.start + i]
+            column = Column(real(link.sign) * d.axes[link.dof], d.slots[link.dof])
+            d.columns[i] = column
+            wrench, row = column.motion @ curvature, tail(d.hessian, triangle(column.slot))
+            for j in range(i + 1):
+                other = d.columns[j]
+                row[other.slot] = row[other.slot] + dot_in_pairs(other.motion, wrench)
 
 
 @inlined

@@ -128,7 +128,7 @@ def _data_lengths(
 ) -> dict[str, int]:
     pairs, clusters = arrays["pairs"], arrays["clusters"]
     per_dof = "qvel qacc axes bias force slots acceleration imbalance gradient direction"
-    return dict.fromkeys([*per_dof.split(), "mass_direction"], model.nv) | {
+    return dict.fromkeys([*per_dof.split(), "mass_direction", "columns"], model.nv) | {
         "qpos": model.nq,
         "trees": model.ntree,
         "links": model.njnt + 1 + model.nmocap,

@@ -67,12 +67,9 @@ def convex_convex(
 ) -> tuple[int, real]:
     """The number of hits and, if there is none, a gap."""
     shapes = Difference(hulls, first, second, pose, margin)
-    gap = _gap(shapes)
-    if gap > ZERO:
-        return 0, gap
     overlaps, offset, pos = _penetration(shapes)
     if not overlaps or wp.length(offset) < _EPSILON:
-        return 0, ZERO
+        return 0, wp.max(_gap(shapes), ZERO)
     normal = _smooth_normal(first, second, pose, pos, wp.normalize(offset))
     hits[0] = Hit(pos, normal, margin - wp.length(offset))
     return 1, ZERO
