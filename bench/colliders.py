@@ -5,6 +5,7 @@ Contacts are rows of: the index of a pose, two geoms, a distance, a position and
 
 import collections
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -16,6 +17,9 @@ from libero_mjx.replay import Episode
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
 
+# What `tools.record_contacts` keeps: pairs of shapes, and every fifth step of the sample episodes.
+RECORDED = Path(__file__).parents[1] / "tests/data/contacts.npz"
+RECORDED_EVERY = 5
 # In metres for distances and positions, and in radians for normals.
 TOLERANCES = np.array([1e-7, 1e-6, 1e-6, 1e-6, 1e-4, 1e-4, 1e-4])
 
@@ -66,10 +70,8 @@ def episode_agreement(
     episode: Episode, theirs: np.ndarray, every: int = 1
 ) -> Iterator[tuple[str, bool]]:
     """For each pair of geoms that touch at a step: their shapes, and whether both sides agree."""
-    model, (positions, fixtures) = (
-        compile_scene(episode.spec, softened=False),
-        poses_of(episode, every),
-    )
+    model = compile_scene(episode.spec, softened=False)
+    positions, fixtures = poses_of(episode, every)
     # Upstream lacks our geom that touches nothing.
     ids = np.flatnonzero((model.geom_contype | model.geom_conaffinity) & 1)
     theirs = np.column_stack([theirs[:, 0], ids[theirs[:, 1:3].astype(int)], theirs[:, 3:]])

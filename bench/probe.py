@@ -15,14 +15,14 @@ from libero_mjx.physics.fused.tables import build_tables
 
 
 class Probe:
-    """One env of a scene that is not softened. Nothing sleeps."""
+    """One env of a scene that is not softened. Nothing sleeps. `model` can be edited."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int = 1) -> None:
         self.controller = Controller(model, Gains())
         self._tables = tables = build_tables(
             [model], self.controller, max_contacts=1000, sleep=False, substeps=substeps
         )
-        self._words = wp.array(tables.words, dtype=int, device="cpu")
+        self._words = wp.array(tables.words, dtype=int, device="cpu", copy=False)
         self._scratch = wp.zeros((1, tables.scratch_bytes // 4), dtype=int, device="cpu")
         directory = tables.words.reshape(-1, 2)
         self.model = _arrays(Model, tables.words, directory)
