@@ -1,5 +1,6 @@
 """The rows of the parity table that compare with recordings of upstream."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,9 @@ import mujoco
 import numpy as np
 
 import libero_mjx as lm
+from bench import colliders
 from bench.settling import settling_errors
+from bench.upstream import Upstream
 from libero_mjx import catalog
 from libero_mjx.replay import Episode, Replay, first_state, load_episodes, replay, tasks_of
 from libero_mjx.scene.compiler import compile_scene, root_body
@@ -17,8 +20,9 @@ from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
 
+_SHARE_WHEN_SOFTENED = 0.95  # of successes, on the engines that lack upstream's box collider
 # Three each of grasps, drawers and knobs, two doors, and a push.
-MJX_SAMPLE = (
+EPISODE_SAMPLE = (
     "pick_up_the_black_bowl_between_the_plate_and_the_ramekin_and_place_it_on_the_plate",
     "pick_up_the_alphabet_soup_and_place_it_in_the_basket",
     "put_the_wine_bottle_on_top_of_the_cabinet",
@@ -122,7 +126,7 @@ def starts(task_names: Sequence[str]) -> list[Check]:
     raw_metres, metres = (
         np.concatenate([e.metres.ravel() for e in run.values()]) for run in (raw, corrected)
     )
-    close = float(np.mean(metres <= 0.003))
+    close = float(np.mean(raw_metres <= 0.003))
     count = sum(
         len(rows) for spec in scenes.specs for rows in load_corrections(task_folder(spec)).values()
     )
@@ -138,9 +142,9 @@ def starts(task_names: Sequence[str]) -> list[Check]:
     return [
         Check(
             f"{len(metres)} objects after 10 settling steps",
-            f"{close:.2%} within 3 mm ({np.mean(raw_metres <= 0.003):.2%} uncorrected)",
-            "99.5%",
-            close >= 0.995,
+            f"{close:.2%} within 3 mm with no corrections ({np.mean(metres <= 0.003):.2%} with)",
+            "99.9%",
+            close >= 0.999,
         ),
         Check(
             "The bowl of libero_spatial/5, worst start",
@@ -157,32 +161,68 @@ def starts(task_names: Sequence[str]) -> list[Check]:
     ]
 
 
-def episodes(kind: str, folder: Path, engine: str) -> Check:
-    return _success_check(f"{kind} episodes on {engine}", _successful(folder), engine, 0.95, "95%")
-
-
-def mjx_sample(folder: Path) -> Check:
-    by_task = {episode.spec.name: episode for episode in _successful(folder)}
-    sample = [by_task[name] for name in MJX_SAMPLE]
-    return _success_check(
-        "Grasp, drawer, knob and door episodes on mjx", sample, "mjx", 11 / 12, "11 of 12"
+def box_pairs(folder: Path, upstream: Upstream | None) -> Check:
+    """Without upstream, `folder` is the sample whose contacts are recorded."""
+    counts: collections.Counter[tuple[str, bool]] = collections.Counter()
+    for episode in load_episodes([folder]):
+        every = 1 if upstream else colliders.RECORDED_EVERY
+        if upstream:
+            theirs = colliders.upstream_contacts(upstream, episode)
+        else:
+            key = f"episodes/{episode.spec.name}"
+            theirs = read_npz(colliders.RECORDED, [key])[key]
+        counts.update(colliders.episode_agreement(episode, theirs, every))
+    totals = {kind: counts[kind, True] + counts[kind, False] for kind, _ in sorted(counts)}
+    shares = {kind: counts[kind, True] / total for kind, total in totals.items()}
+    return Check(
+        "Pairs met in the episodes whose contacts are upstream's",
+        "; ".join(f"{kind}: {shares[kind]:.2%} of {total}" for kind, total in totals.items()),
+        "99% of box pairs",
+        shares["box and box"] >= 0.99,
     )
+
+
+def scripted_episodes(folder: Path, engine: str) -> list[Check]:
+    played = _successful(folder)
+    results = _replay(played, engine, repeats=5)
+    drifts = [
+        result.object_drift
+        for episode, result in zip(played, results, strict=True)
+        if episode.spec.suite_name in ("libero_spatial", "libero_object", "libero_goal")
+    ]
+    median, most = 1000 * np.percentile(np.array(drifts, float), [50, 90])
+    most_allowed, share = (1, 1) if engine == "fused" else (10, _SHARE_WHEN_SOFTENED)
+    return [
+        _success_check(f"Scripted episodes on {engine}", results, share),
+        Check(
+            f"Objects' drift in the {len(drifts)} of spatial, object and goal on {engine}",
+            f"{median:.3f} mm (median), {most:.2f} mm (90th percentile)",
+            f"{most_allowed} mm",
+            bool(most <= most_allowed),
+        ),
+    ]
+
+
+def policy_episodes(folder: Path, engine: str) -> Check:
+    results = _replay(_successful(folder), engine, repeats=5)
+    share = 100 / 102 if engine == "fused" else _SHARE_WHEN_SOFTENED
+    return _success_check(f"Policy episodes on {engine}", results, share)
+
+
+def episode_sample(folder: Path, engine: str) -> Check:
+    by_task = {episode.spec.name: episode for episode in _successful(folder)}
+    results = _replay([by_task[name] for name in EPISODE_SAMPLE], engine, repeats=5)
+    return _success_check(f"Grasp, drawer, knob and door episodes on {engine}", results, 11 / 12)
 
 
 def _successful(folder: Path) -> list[Episode]:
     return [episode for episode in load_episodes([folder]) if episode.succeeded is not False]
 
 
-def _success_check(
-    name: str, episodes: list[Episode], engine: str, share: float, bar: str
-) -> Check:
-    results = _replay(episodes, engine, repeats=5)
+def _success_check(name: str, results: list[Replay], share: float) -> Check:
     reached = sum(result.success for result in results)
     measured = f"{reached} of {len(results)} reach the goal, {sum(r.fault for r in results)} faults"
-    if drifts := [result.object_drift for result in results if result.object_drift is not None]:
-        median, most = 1000 * np.percentile(drifts, [50, 90])
-        measured += f"; objects end {median:.1f} mm off (median), {most:.1f} mm (90th percentile)"
-    return Check(name, measured, bar, reached / len(results) >= share)
+    return Check(name, measured, f"{share:.0%}", reached / len(results) >= share)
 
 
 def _replay(episodes: list[Episode], engine: str, repeats: int) -> list[Replay]:

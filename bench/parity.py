@@ -6,6 +6,7 @@ See docs/fidelity.md for the checks and for the layout of the recordings.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import sys
@@ -17,12 +18,24 @@ from rich.table import Table
 
 from bench import checks, repeatability, speed
 from bench.checks import Check
+from bench.upstream import Upstream
 from libero_mjx import catalog
 from libero_mjx.batching import on_cpu
 from libero_mjx.machine import describe_machine
 
 SAMPLE = Path(__file__).parents[1] / "tests/data"
-GROUPS = ("scenes", "goals", "free-motion", "starts", "episodes", "mjx", "bits", "speed")
+GROUPS = (
+    "scenes",
+    "goals",
+    "free-motion",
+    "starts",
+    "episodes",
+    "contacts",
+    "cpu",
+    "mjx",
+    "bits",
+    "speed",
+)
 
 
 def run(
@@ -40,17 +53,21 @@ def run(
         if "free-motion" in groups:
             yield checks.free_motion(tasks, engine)
         if "episodes" in groups:
-            yield checks.episodes("Scripted", episodes, engine)
+            yield from checks.scripted_episodes(episodes, engine)
             if policy_episodes:
-                yield checks.episodes("Policy", policy_episodes, engine)
+                yield checks.policy_episodes(policy_episodes, engine)
     if "starts" in groups:
         yield from checks.starts(catalog.get_task_names())
-    if "mjx" in groups:
-        yield checks.mjx_sample(episodes)
+    if "contacts" in groups:
+        with Upstream(upstream) if upstream else contextlib.nullcontext() as worker:
+            yield checks.box_pairs(episodes if worker else SAMPLE / "episodes", worker)
+    for engine in ("cpu", "mjx"):
+        if engine in groups:
+            yield checks.episode_sample(episodes, engine)
     if "bits" in groups:
         yield repeatability.check()
     if "speed" in groups and upstream:
-        yield speed.check(upstream)
+        yield from speed.checks(upstream)
 
 
 def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +82,9 @@ def add_recording_arguments(parser: argparse.ArgumentParser) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_recording_arguments(parser)
-    parser.add_argument("--upstream", type=Path, help="upstream's interpreter, for the speed row")
+    parser.add_argument(
+        "--upstream", type=Path, help="upstream's interpreter, for speed and contacts"
+    )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--json", type=Path, help="also write the table to this file")
     args = parser.parse_args()

@@ -1,4 +1,4 @@
-"""Whether an env on `cpu` gives the same bits alone, in a batch, and in another process."""
+"""Whether an env on `fused` gives the same bits alone, in a batch, and in another process."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

@@ -12,7 +12,7 @@ import json
 import os
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from libero_mjx.machine import describe_machine
 from libero_mjx.replay import Episode
 
 SECONDS = 4.0
+BARS = {(128, "episode"): 80, (128, "random"): 150, (1, "episode"): 40, (1, "random"): 40}
 
 
 def upstream_rate(upstream: Upstream, episodes: Sequence[Episode]) -> float:
@@ -81,13 +82,12 @@ def mean(rows: Sequence[dict[str, Any]], column: str, **where: Any) -> float:
     return statistics.geometric_mean(row[column] for row in rows if where.items() <= row.items())
 
 
-def check(python: Path) -> Check:
-    rows = compare(python, [min(os.sched_getaffinity(0))], [128])
-    episode, random = (mean(rows, "ratio", workload=name) for name in ("episode", "random"))
-    measured = f"{episode:.1f} times on episodes, {random:.1f} on random actions"
-    return Check(
-        "Speed on cpu, 128 envs, one core", measured, "8 times upstream", min(episode, random) >= 8
-    )
+def checks(python: Path) -> Iterator[Check]:
+    rows = compare(python, [min(os.sched_getaffinity(0))], [1, 128])
+    for (num_envs, workload), bar in BARS.items():
+        ratio = mean(rows, "ratio", num_envs=num_envs, workload=workload)
+        name = f"Speed on one core, batch of {num_envs}, {workload}"
+        yield Check(name, f"{ratio:.0f} times upstream", str(bar), ratio >= bar)
 
 
 def main() -> None:

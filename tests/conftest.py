@@ -4,6 +4,14 @@ import pytest
 
 from libero_mjx.cli import main
 from libero_mjx.render import gl_context
+from libero_mjx.scene import objects
+
+
+@pytest.fixture
+def own_registry():
+    before = objects.registered()
+    yield
+    objects.restore(before)
 
 
 @pytest.fixture

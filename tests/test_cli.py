@@ -40,13 +40,13 @@ def test_convert_then_smoke_with_underscore_spellings(run, tmp_path):
         "--init_ids",
         "7, 3",
         "--engine",
-        "cpu",
+        "fused",
     )
     assert (result["init_ids"], result["fault"]) == ([7, 3], [False, False])
 
 
 def test_replay(run):
-    (episode,) = run("replay", DATA / "episodes/libero_goal" / BOWL_ON_PLATE, "--engine", "cpu")[
+    (episode,) = run("replay", DATA / "episodes/libero_goal" / BOWL_ON_PLATE, "--engine", "fused")[
         "episodes"
     ]
     assert episode["success"] and episode["object_drift"] < 0.003
@@ -66,7 +66,7 @@ def test_bench(run, tmp_path):
         "--plot",
         plot,
         "--engine",
-        "cpu",
+        "fused",
     )
     assert [(row["workload"], row["faults"]) for row in result["rows"]] == [
         ("episode", 0),

@@ -18,10 +18,6 @@ from helpers import (
 )
 
 import libero_mjx as lm
-from libero_mjx.starts.convert import Starts
-from libero_mjx.starts.stored import load_starts
-
-both_engines = pytest.mark.parametrize("engine", ["cpu", "mjx"])
 
 
 def starts(env, *shape):
@@ -49,7 +45,7 @@ def test_what_an_env_tells_of_its_task():
     }
 
 
-@both_engines
+@pytest.mark.parametrize("engine", ["fused", "cpu", pytest.param("mjx", marks=pytest.mark.slow)])
 def test_step_works_alone_in_nested_vmaps_and_in_a_scan(engine):
     env = shared_env(engine=engine)
     state, actions = starts(env, 2, 2), random_actions(2, 2, 2)
@@ -59,12 +55,12 @@ def test_step_works_alone_in_nested_vmaps_and_in_a_scan(engine):
     chex.assert_trees_all_equal_shapes_and_dtypes(batch, state)
     assert not batch.fault.any() and (batch.steps == 2).all()
     assert abs(batch.qpos - state.qpos).max() > 0.01
-    if engine == "cpu":
-        assert_same_bits(pick(batch, (1, 0)), alone)
-    else:
-        on_cpu = play(shared_env(), shared_env().reset_to(2), actions[:, 1, 0])
+    if engine == "mjx":
         np.testing.assert_allclose(batch.qpos[1, 0], alone.qpos, atol=1e-5)
-        np.testing.assert_allclose(alone.qpos, on_cpu.qpos, atol=1e-4)
+    else:
+        assert_same_bits(pick(batch, (1, 0)), alone)
+    on_fused = play(shared_env(), shared_env().reset_to(2), actions[:, 1, 0])
+    np.testing.assert_allclose(alone.qpos, on_fused.qpos, atol=1e-4)
 
 
 def test_branches_from_one_state_in_one_program_do_not_mix():
@@ -176,37 +172,6 @@ def test_observations_follow_upstreams_conventions():
         )
 
 
-@both_engines
-def test_nan_faults_one_env_until_reset(engine):
-    env, episode = shared_env(engine=engine), episode_of(BOWL_ON_PLATE)
-    flat, actions = np.tile(episode.states[-1], (4, 1)), np.zeros((4, 7), np.float32)
-    reset, step = (
-        jax.vmap(lambda f: env.reset_from(f, episode.fixture_poses)),
-        jax.jit(jax.vmap(env.step)),
-    )
-    clean = step(step(reset(flat), actions), actions)
-
-    bad_actions = actions.copy()
-    bad_actions[0, 2], flat[1, -1], flat[2, 1 + env.mj_model.nq] = np.nan, np.nan, 1e5
-    assert reset(flat).fault.tolist() == [False, True, False, False]
-    state = step(step(reset(flat), bad_actions), actions)
-    assert state.fault.tolist() == [True, True, True, False]
-    assert state.success.tolist() == [False, False, False, True]
-    assert_same_bits(pick(state, 3), pick(clean, 3))
-    assert not step(reset(np.tile(flat[3], (4, 1))), actions).fault.any()
-
-
-@both_engines
-@pytest.mark.slow
-def test_a_full_contact_buffer_faults_and_max_contacts_raises_it(engine, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
-    monkeypatch.setattr("libero_mjx.scene.compiler.LEAST_CONTACTS", 40)
-    for max_contacts, faults in ((40, True), (400, False)):
-        env = lm.make("libero_object/0", engine=engine, protocol="raw", max_contacts=max_contacts)
-        # These starts have 204 contacts, with their objects sunk into the floor.
-        assert jax.vmap(env.step)(starts(env, 2), np.zeros((2, 7))).fault.tolist() == [faults] * 2
-
-
 def test_a_state_survives_pickling():
     env, action = shared_env(), random_actions()
     state = env.step(env.reset_to(0), action)
@@ -259,7 +224,7 @@ def test_a_state_that_means_nothing_faults_at_reset():
     assert env.reset_from(flat, {"flat_stove_1": (np.ones(3), np.zeros(4))}).fault
 
 
-@both_engines
+@pytest.mark.parametrize("engine", ["auto", "fused", "cpu", "mjx"])
 @pytest.mark.slow
 def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch):
     episode, actions = episode_of(BOWL_ON_PLATE), 0.1 * random_actions(3)
@@ -277,23 +242,14 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
     chex.assert_trees_all_close(ours.obs, expected.obs, atol=2e-3)
 
 
-@pytest.mark.slow
-def test_without_jaxs_cpu_backend_mjx_settles_its_own_starts(tmp_path, monkeypatch):
+def test_without_jaxs_cpu_backend_only_cpu_is_refused(tmp_path, monkeypatch):
     expected = shared_env().reset_to(0)
     monkeypatch.setattr("libero_mjx.batching.can_call_host", lambda: False)
-    monkeypatch.setattr("libero_mjx.settling.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx.physics.settings.can_call_host", lambda: False)
     monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
     with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):
-        lm.make(BOWL_ON_PLATE, engine="fused")
-
-    def first_two(*arguments):
-        return Starts(*(values[:2] for values in dataclasses.astuple(load_starts(*arguments))))
-
-    # Warp is slow here.
-    monkeypatch.setattr("libero_mjx.start_bank.load_starts", first_two)
-    monkeypatch.setattr("libero_mjx.settling._SETTLED_AT_ONCE", 2)
-    state = lm.make(BOWL_ON_PLATE, engine="mjx").reset_to(0)
-    np.testing.assert_allclose(state.qpos, expected.qpos, atol=1e-3)
+        lm.make(BOWL_ON_PLATE, engine="cpu")
+    assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(0), expected)
 
 
 @pytest.mark.slow

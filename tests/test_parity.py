@@ -8,7 +8,7 @@ from helpers import BOWL_ON_PLATE, DATA, episode_of
 
 import libero_mjx as lm
 from bench import checks
-from libero_mjx.replay import replay
+from libero_mjx.replay import load_episodes, replay, tasks_of
 
 TASK_FILES = sorted((DATA / "tasks").rglob("*.npz"))
 
@@ -28,16 +28,28 @@ def test_goal_probes():
 
 
 def test_free_motion():
-    assert_met(checks.free_motion(TASK_FILES, "cpu"))
+    assert_met(checks.free_motion(TASK_FILES, "fused"))
 
 
+def test_the_bowl_on_the_ramekin_settles_as_upstreams():
+    assert_met(checks.starts(["libero_spatial/5"])[1])
+
+
+@pytest.mark.slow
 def test_settled_starts():
-    others = ["libero_spatial/0", "libero_object/0", "libero_goal/0", "libero_10/0", "libero_10/1"]
-    assert_met(*checks.starts(["libero_spatial/5", *others])[:2])
+    assert_met(*checks.starts(lm.get_task_names()))
 
 
 def test_episodes():
-    assert_met(checks.episodes("Scripted", DATA / "episodes", "cpu"))
+    episodes = load_episodes([DATA / "episodes"])
+    results = replay(lm.make_suite(tasks_of(episodes), engine="fused", protocol="raw"), episodes)
+    assert [result.success for result in results] == [True] * 16
+    assert np.median([result.object_drift for result in results]) < 1e-4
+
+
+@pytest.mark.slow
+def test_episodes_on_cpu():
+    assert_met(checks.episode_sample(DATA / "episodes", "cpu"))
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_a_snapshot_of_format_1_opens():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "'format_version' is 2, and this release reads 1"),
+        ({"format_version": 3}, "'format_version' is 3, and this release reads 1 and 2"),
         ({"format_version": None}, "not a snapshot"),
         ({"qvel": None}, "lacks the key 'qvel'"),
         ({"colour": [0, 0]}, "unknown key 'colour'"),

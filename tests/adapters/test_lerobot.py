@@ -11,7 +11,7 @@ from helpers import BOWL_ON_PLATE, episode_of
 import libero_mjx as lm
 from libero_mjx.adapters.lerobot import make_env, vector_env_fns
 
-SMALL = {"task_ids": [8], "observation_height": 16, "observation_width": 24, "engine": "cpu"}
+SMALL = {"task_ids": [8], "observation_height": 16, "observation_width": 24, "engine": "fused"}
 SCRIPTS = Path(__file__).with_name("scripts")
 LEROBOT = os.environ.get("LIBERO_LEROBOT_PYTHON")
 needs_lerobot = pytest.mark.skipif(

@@ -39,7 +39,7 @@ def parsed(output):
 
 
 def talk(*requests):
-    serve(Session(None, {"engine": "cpu"}), lines(*requests), output := io.StringIO())
+    serve(Session(None, {"engine": "fused"}), lines(*requests), output := io.StringIO())
     return parsed(output.getvalue())
 
 
@@ -98,7 +98,16 @@ def test_a_bad_request_gets_an_error_and_the_episode_goes_on():
 
 @pytest.mark.slow
 def test_the_command_writes_only_replies_and_turns_pictures_as_lerobot_does():
-    command = [sys.executable, "-m", "libero_mjx", "serve", "--image-size", "32", "--engine", "cpu"]
+    command = [
+        sys.executable,
+        "-m",
+        "libero_mjx",
+        "serve",
+        "--image-size",
+        "32",
+        "--engine",
+        "fused",
+    ]
     requests = b"".join(lines(("reset", {"task": TASK}), ("close", {})))
     done = subprocess.run(command, input=requests, capture_output=True, check=True)
     reset, closed = parsed(done.stdout)

@@ -56,7 +56,7 @@ def test_settled_starts_survive_a_damaged_or_full_cache(tmp_path, monkeypatch, f
 
     def starts():
         stored = {0: tasks.starts.unsettled(0)}
-        protocol, engine = get_protocol("upstream"), EngineSettings("cpu")
+        protocol, engine = get_protocol("upstream"), EngineSettings("fused")
         return settling.settled_starts(tasks.scenes, stored, protocol, engine)
 
     monkeypatch.setattr(settling, "_settle", shift)

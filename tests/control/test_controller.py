@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import mujoco
 import numpy as np
@@ -8,6 +10,8 @@ from libero_mjx.control import osc
 from libero_mjx.control.arm import Arm
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import compile_scene
+
+torques = jax.jit(functools.partial(osc.torques, osc.Gains()))
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,7 @@ def test_arm_terms_equal_the_c_engines(samples):
 def test_torques_equal_the_textbook_form(samples):
     qpos, qvel, expected, arm = samples
     target = osc.Target(arm.grip_pos + 0.03, np.roll(arm.grip_rot, 1, axis=-1))
-    ours = jax.jit(osc.torques)(arm, qpos.T[:7], qvel.T, target)
+    ours = torques(arm, qpos.T[:7], qvel.T, target)
     for index, (_, rot, jacobian, mass, bias) in enumerate(expected):
         turn = 0.5 * np.cross(rot.T, target.rot[..., index].T).sum(0)
         wanted = 150 * np.r_[[0.03] * 3, turn] - 2 * 150**0.5 * jacobian @ qvel[index]
@@ -66,14 +70,14 @@ def test_torques_stay_far_from_overflow_at_singular_poses():
     q[:, 0] = 0
     terms = jax.jit(arm.dynamics)(q, qvel)
     target = osc.Target(terms.grip_pos + 0.05, terms.grip_rot)
-    assert abs(jax.jit(osc.torques)(terms, q[:7], qvel, target)).max() < 1e9
+    assert abs(torques(terms, q[:7], qvel, target)).max() < 1e9
 
 
 def test_the_orientation_target_is_kept_when_no_turn_is_asked_for(samples):
     *_, arm = samples
     last, action = np.zeros((3, 3, 20), np.float32), np.zeros((7, 20), np.float32)
     action[0], action[5, 10:] = 3.0, 1e-6
-    target = osc.aim(arm, last, action)
+    target = osc.aim(osc.Gains(), arm, last, action)
     assert not target.rot[..., :10].any()
     np.testing.assert_allclose(target.rot[..., 10:], arm.grip_rot[..., 10:], atol=1e-5)
     np.testing.assert_allclose(target.pos[0] - arm.grip_pos[0], 0.05, atol=1e-6)

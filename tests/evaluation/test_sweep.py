@@ -16,10 +16,11 @@ from helpers import BOWL_ON_PLATE, share_programs
 import libero_mjx as lm
 from libero_mjx.cli import main
 from libero_mjx.evaluation import runner
+from libero_mjx.physics.engine import Advanced
 from libero_mjx.render import gl_context
 
 TASKS = ["turn_on_the_stove", "open_the_top_drawer_and_put_the_bowl_inside"]
-SHORT = {"episodes": 4, "max_steps": 110, "batch_size": 3, "engine": "cpu", "videos": 0}
+SHORT = {"episodes": 4, "max_steps": 110, "batch_size": 3, "engine": "fused", "videos": 0}
 WORDS = ["eval", "--policy", "expert", "--task", *TASKS]
 WORDS += [f"--{name}={value}" for name, value in SHORT.items()]
 _compiled = {}
@@ -57,7 +58,7 @@ def test_each_episode_has_a_record_and_each_task_a_rate(whole):
     assert {(r.status, r.step, r.atoms_reached) for r in drawer} == {("failure", 110, (False,))}
     assert [row["rate"] for row in whole.tasks] == [1, 0]
     assert whole.suites[0]["interval"] == pytest.approx((0.215, 0.785), abs=1e-3)
-    assert (whole.settings["engine"], whole.settings["protocol"]["name"]) == ("cpu", "upstream")
+    assert (whole.settings["engine"], whole.settings["protocol"]["name"]) == ("fused", "upstream")
 
 
 def test_shards_merge_into_the_same_records(whole, tmp_path, capsys):
@@ -109,27 +110,42 @@ def test_the_command_prints_rates_with_their_conditions(folder, capsys):
     assert all(x in text for x in ("turn_on_the_stove", "51.0% to 100.0%", "at most 110 steps"))
 
 
+@pytest.fixture
+def rooms(monkeypatch):
+    """The `max_contacts` of each retry."""
+    asked = []
+
+    def with_engine(job, max_contacts, original=runner.Job.with_engine):
+        asked.append(max_contacts)
+        return original(job, max_contacts=max_contacts)
+
+    monkeypatch.setattr(runner.Job, "with_engine", with_engine)
+    return asked
+
+
 @pytest.mark.slow
-def test_a_fault_is_retried_with_more_room_and_then_reported_apart(monkeypatch):
-    rooms = []
+def test_lack_of_room_is_retried_with_more_and_then_reported_apart(rooms):
+    options = SHORT | {"episodes": 1}
+    (record,) = lm.evaluate("libero_goal/8", "expert", max_contacts=16, **options).records
+    assert record.success and rooms[0] == 64
 
-    def faulty(job, suite, trials, original=runner._play_once):
-        for outcome in original(job, suite, trials):
-            seed = outcome.trial.key.seed
-            if outcome.records[0].success and (seed == 0 or (seed == 1 and not rooms)):
-                fault = {"status": "fault", "success": None, "fault": True}
-                outcome.records[0] = dataclasses.replace(outcome.records[0], **fault)
-            yield outcome
+    rooms.clear()
+    results = lm.evaluate("libero_goal/8", "expert", max_contacts=1, **options)
+    (record,) = results.records
+    assert rooms == [4, 16]
+    assert (record.status, record.details["fault_cause"]) == ("fault", "no_room_for_contacts")
+    assert [results.tasks[0][key] for key in ("scored", "faults")] == [0, 1]
 
-    # The C engine's least room is more than any stock scene can fill.
-    monkeypatch.setattr(runner, "_play_once", faulty)
-    monkeypatch.setattr(
-        runner.Job, "with_engine", lambda job, max_contacts: rooms.append(max_contacts) or job
-    )
-    results = lm.evaluate(TASKS, "expert", **SHORT)
-    assert rooms == [8000, 32000]
-    assert [r.status for r in results.records[:3]] == ["fault", "success", "success"]
-    assert [results.tasks[0][key] for key in ("scored", "rate", "faults")] == [3, 1, 1]
+
+@pytest.mark.slow
+def test_no_other_fault_is_retried(rooms, monkeypatch):
+    def blow_up(self, scene, physics, command, absolute):
+        return Advanced(physics, command, np.full(len(scene), lm.Fault.NOT_FINITE, np.int32))
+
+    monkeypatch.setattr("libero_mjx.physics.fused.engine.FusedEngine.advance", blow_up)
+    options = SHORT | {"episodes": 1, "protocol": "raw"}
+    (record,) = lm.evaluate("libero_goal/8", "expert", **options).records
+    assert (record.status, record.details["fault_cause"], rooms) == ("fault", "not_finite", [])
 
 
 def test_checkpoints_are_swept_together_with_memory_and_chunks():
@@ -139,7 +155,7 @@ def test_checkpoints_are_swept_together_with_memory_and_chunks():
 
     policy = lm.Policy(act, lambda params, state, key: 0)
     checkpoints = {"short": {"queries": 1}, "longer": {"queries": 2}, "sound": {"queries": 9}}
-    options = {"episodes": 3, "max_steps": 8, "batch_size": 6, "engine": "cpu"}
+    options = {"episodes": 3, "max_steps": 8, "batch_size": 6, "engine": "fused"}
     results = lm.evaluate(BOWL_ON_PLATE, policy, checkpoints=checkpoints, **options)
     assert [(r.checkpoint, r.status, r.step) for r in results.records] == [
         outcome

@@ -22,16 +22,16 @@ def slide_of_the_plate(engine):
 
 
 def test_friction_shortens_a_slide():
-    less, equal, more = slide_of_the_plate("cpu")
+    less, equal, more = slide_of_the_plate("fused")
     assert less > 1.4 * equal and equal > more > 0
 
 
-@pytest.mark.slow
-def test_both_engines_vary_alike():
-    np.testing.assert_allclose(slide_of_the_plate("mjx"), slide_of_the_plate("cpu"), rtol=0.1)
-
-
 @pytest.mark.parametrize("engine", ["cpu", pytest.param("mjx", marks=pytest.mark.slow)])
+def test_the_engines_vary_alike(engine):
+    np.testing.assert_allclose(slide_of_the_plate(engine), slide_of_the_plate("fused"), rtol=0.1)
+
+
+@pytest.mark.parametrize("engine", ["fused", "cpu", pytest.param("mjx", marks=pytest.mark.slow)])
 def test_a_heavy_object_pushes_a_light_one_further(engine):
     env = shared_env(engine=engine)
     state, names = env.reset_to(0), ("akita_black_bowl_1", "cream_cheese_1")

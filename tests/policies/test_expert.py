@@ -3,7 +3,7 @@ from helpers import with_goal
 
 import libero_mjx as lm
 
-SHORT = {"engine": "cpu", "videos": 0}
+SHORT = {"engine": "fused", "videos": 0}
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from libero_mjx.cli import main
 from libero_mjx.policies.host import state_vector
 
 # Every run has two envs to a lane, so that all of them share one set of programs.
-SHORT = {"episodes": 4, "max_steps": 7, "engine": "cpu", "videos": 0}
+SHORT = {"episodes": 4, "max_steps": 7, "engine": "fused", "videos": 0}
 CHUNK = random_actions(10)
 _compiled = {}
 
@@ -143,7 +143,7 @@ def act(obs):
     steps = np.add.outer(obs["steps"], {offsets})
     return (actions.take(steps, axis=0, mode="clip").T * (obs["seed"] == 0)).T
 """)
-    options = {"episodes": 2, "max_steps": 150, "engine": "cpu"}
+    options = {"episodes": 2, "max_steps": 150, "engine": "fused"}
     replayed, idle = lm.evaluate(BOWL_ON_PLATE, f"{tmp_path / 'replay.py'}:act", **options).records
     assert (replayed.status, idle.status, idle.step) == ("success", "failure", 150)
     assert abs(replayed.step - len(np.load(tmp_path / "actions.npy"))) < 20

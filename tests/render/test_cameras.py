@@ -203,7 +203,7 @@ def test_replay_writes_an_mp4(tmp_path):
         tmp_path / "a b.mp4",
     )
     assert (
-        main(["replay", str(episode), "--video", str(video), "--size", "64", "--engine", "cpu"])
+        main(["replay", str(episode), "--video", str(video), "--size", "64", "--engine", "fused"])
         == 0
     )
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == 1 + len(

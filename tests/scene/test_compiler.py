@@ -2,7 +2,6 @@ import mujoco
 import numpy as np
 import pytest
 from helpers import TASK
-from libero_mjx.physics.host import HostScene
 
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.errors import BddlError
@@ -57,7 +56,6 @@ def test_bodies_collide_as_with_upstreams_fixed_fixtures():
     for exclude in list(plain.excludes):
         plain.delete(exclude)
     reference, ours = plain.compile(), compile_scene(spec)
-    on_host = HostScene(ours, sleep=False).model
 
     rng, drawer_stops = np.random.default_rng(0), 0
     scalar = np.flatnonzero(ours.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
@@ -65,7 +63,7 @@ def test_bodies_collide_as_with_upstreams_fixed_fixtures():
         qpos = ours.qpos0.copy()
         qpos[ours.jnt_qposadr[scalar]] = rng.uniform(*ours.jnt_range[scalar].T)
         expected = touching_pairs(reference, qpos)
-        assert touching_pairs(ours, qpos) == touching_pairs(on_host, qpos) == expected
+        assert touching_pairs(ours, qpos) == expected
         cabinet = ours.body_rootid[ours.geom_bodyid] == ours.body("cabinet_1_main").id
         drawer_stops += any(cabinet[list(pair)].all() for pair in expected)
     assert drawer_stops > 10

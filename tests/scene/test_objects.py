@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 from helpers import TASK
+from own_objects import SHAPES, task_with, write_object
 
 import libero_mjx as lm
 from libero_mjx.bddl.parser import parse_task
@@ -21,53 +22,7 @@ from libero_mjx.scene.frames import Frames
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.tables import row, stack_padded
 
-SHAPES = {
-    "sphere": 'type="sphere" size="0.03"',
-    "capsule": 'type="capsule" size="0.015 0.03" pos="0.01 0 0" euler="1 0 0"',
-    "cylinder": 'type="cylinder" size="0.035 0.015"',
-    "ellipsoid": 'type="ellipsoid" size="0.04 0.02 0.01"',
-    "mesh": 'type="mesh" mesh="wedge"',
-    "box": 'type="box" size="0.03 0.02 0.01"',
-}
-WEDGE = """\
-v -.01 -.01 -.01
-v .07 -.01 -.01
-v -.01 .05 -.01
-v -.01 -.01 .04
-f 1 3 2
-f 1 2 4
-f 1 4 3
-f 2 3 4
-"""
-OBJECT = """\
-<mujoco>
-  <asset><mesh name="wedge" file="meshes/wedge.obj"/></asset>
-  <worldbody><body>
-    <body name="object"><geom {} group="0" density="100"/></body>
-    <site name="bottom_site" pos="0 0 -0.03"/>
-    <site name="top_site" pos="0 0 0.03"/>
-    <site name="horizontal_radius_site" pos="0.03 0.03 0"/>
-  </body></worldbody>
-</mujoco>
-"""
-
-
-@pytest.fixture(autouse=True)
-def own_registry():
-    before = objects.registered()
-    yield
-    objects.restore(before)
-
-
-def write_object(folder, name, shape="sphere", edit=("", "")):
-    (folder / name / "meshes").mkdir(parents=True, exist_ok=True)
-    (folder / name / "meshes/wedge.obj").write_text(WEDGE)
-    (folder / name / f"{name}.xml").write_text(OBJECT.format(SHAPES[shape]).replace(*edit))
-    return folder / name
-
-
-def task_with(subject, target="plate"):
-    return parse_task(TASK.replace("akita_black_bowl", subject).replace("- plate", f"- {target}"))
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def test_a_folder_adds_categories_and_replaces_no_stock_one(tmp_path):

@@ -21,7 +21,7 @@ from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, write_sui
 
 OPEN_TOP = "KITCHEN_SCENE1_open_the_top_drawer_of_the_cabinet"
 BOWL_ON_TOP = "KITCHEN_SCENE1_put_the_black_bowl_on_top_of_the_cabinet"
-BRIEF = {"engine": "cpu", "videos": 0, "episodes": 2}
+BRIEF = {"engine": "fused", "videos": 0, "episodes": 2}
 
 
 def drawn(task, count, changes=1, seed=0):

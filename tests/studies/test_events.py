@@ -22,7 +22,7 @@ from libero_mjx.studies.events.tables import event_table
 
 VISUAL = ("camera_shift", "sensor_noise_onset", "illumination_switch", "visual_theme_switch")
 SOUP = "pick_up_the_alphabet_soup_and_place_it_in_the_basket"  # every event is possible in it
-BRIEF = {"engine": "cpu", "videos": 0, "max_steps": 200}
+BRIEF = {"engine": "fused", "videos": 0, "max_steps": 200}
 _compiled = {}
 
 

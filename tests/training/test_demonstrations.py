@@ -64,7 +64,7 @@ def test_pictures_are_stored_upside_down_as_liberos_are(demos, tmp_path):
 
 
 def test_a_replay_reaches_the_recorded_success(file, run):
-    rows = run("replay", file, "--engine", "cpu")["episodes"]
+    rows = run("replay", file, "--engine", "fused")["episodes"]
     assert [row["success"] for row in rows] == [True, True]
     assert max(row["object_drift"] for row in rows) < 1e-3
 

@@ -27,11 +27,13 @@ def test_same_bits_alone_in_a_batch_and_in_another_process():
     assert check.met, check.measured
 
 
-def test_groups_and_threads_change_no_bit():
-    env, actions = shared_env(), random_actions(150)
+@pytest.mark.parametrize("engine", ["fused", "cpu"])
+def test_batches_and_threads_change_no_bit(engine):
+    env, actions = shared_env(engine=engine, num_threads=1), random_actions(150)
     state = jax.vmap(env.reset_to)(np.arange(150) % 50)
-    in_groups = jax.vmap(shared_env(num_threads=1).step)(state, actions)
-    assert_same_bits(pick(in_groups, 149), env.step(pick(state, 149), actions[149]))
+    on_threads = jax.vmap(shared_env(engine=engine, num_threads=5).step)(state, actions)
+    assert_same_bits(on_threads, jax.vmap(env.step)(state, actions))
+    assert_same_bits(pick(on_threads, 149), env.step(pick(state, 149), actions[149]))
 
 
 def test_python_threads_can_share_an_env():
@@ -44,9 +46,7 @@ def test_python_threads_can_share_an_env():
         assert_same_bits(list(pool.map(run, range(4))), list(map(run, range(4))))
 
 
-@pytest.mark.parametrize(
-    "task", [BOWL_ON_PLATE, "KITCHEN_SCENE2_stack_the_middle_black_bowl_on_the_back_black_bowl"]
-)
+@pytest.mark.parametrize("task", [BOWL_ON_PLATE, "put_the_wine_bottle_on_top_of_the_cabinet"])
 def test_a_met_goal_stays_met_while_the_objects_sleep(task):
     env, episode = shared_env(task), episode_of(task)
     state = play(env, env.reset_from(episode.init_state, episode.fixture_poses), episode.actions)
@@ -57,19 +57,19 @@ def test_a_met_goal_stays_met_while_the_objects_sleep(task):
     assert state.sleep[1:].all()
 
 
-def test_sleep_moves_no_object_by_more_than_a_millimetre():
+def test_sleep_moves_no_object_by_more_than_ten_microns():
     episode = episode_of(BOWL_ON_PLATE)
     asleep, awake = (
         play(env, env.reset_from(episode.init_state, episode.fixture_poses), episode.actions)
         for env in (shared_env(), shared_env(sleep=False))
     )
     assert asleep.sleep.any() and not awake.sleep.any()
-    np.testing.assert_allclose(asleep.obs["object_pos"], awake.obs["object_pos"], atol=1e-3)
+    np.testing.assert_allclose(asleep.obs["object_pos"], awake.obs["object_pos"], atol=1e-5)
 
 
 def test_a_sleeping_object_that_the_caller_lifts_falls():
     env = shared_env()
-    state = play(env, env.reset_to(0), [IDLE] * 5)
+    state = play(env, env.reset_to(0), [IDLE] * 30)
     assert state.sleep[1]
     lifted = dataclasses.replace(state, qpos=state.qpos.at[11].add(0.1))
     assert env.step(lifted, IDLE).qpos[11] < lifted.qpos[11] - 0.01
@@ -94,7 +94,7 @@ assert abs(sharded.qpos - jax.jit(rollout)(state, actions).qpos).max() <= float(
 """
 
 
-@pytest.mark.parametrize(("engine", "tolerance"), [("cpu", "0"), ("mjx", "1e-5")])
+@pytest.mark.parametrize(("engine", "tolerance"), [("fused", "0"), ("cpu", "0"), ("mjx", "1e-5")])
 @pytest.mark.slow
 def test_step_runs_under_shard_map(engine, tolerance):
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
