@@ -19,23 +19,29 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 from bench import parity
+from libero_mjx.batching import on_cpu
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import TASKS
 from libero_mjx.files import write_atomically
 from libero_mjx.machine import describe_machine
-from libero_mjx.physics.settings import GRAPH_MODES, EngineSettings
+from libero_mjx.names import GRAPH_MODES
 
 PARTS = ("speed", "parity", "batch-sizes", "settings", "cameras")
+ENGINES = ("fused", "mjx")
 
 
 def runs_of(part: str, num_envs: int) -> list[tuple[str, int, dict[str, Any]]]:
     settings: list[dict[str, Any]] = [{"graph_mode": mode} for mode in GRAPH_MODES[1:]]
+    settings.append({"deterministic": True})
+    engines = [{"engine": engine} for engine in ENGINES]
     by_part: dict[str, list[tuple[str, int, dict[str, Any]]]] = {
-        "speed": [(task, num_envs, {}) for task in TASKS],
+        "speed": [(task, num_envs, engine) for task in TASKS for engine in engines],
         "batch-sizes": [
-            (TASKS[0], max(1, int(num_envs * share)), {}) for share in (1 / 16, 1 / 4, 4)
+            (TASKS[0], max(1, int(num_envs * share)), engine)
+            for share in (1 / 16, 1 / 4, 4)
+            for engine in engines
         ],
-        "settings": [(TASKS[0], num_envs, each) for each in (*settings, {"deterministic": True})],
+        "settings": [(TASKS[0], num_envs, each | {"engine": "mjx"}) for each in settings],
         "cameras": [
             (task, max(1, num_envs // 4), {"cameras": True, "renderer": renderer})
             for renderer in ("warp_fast", "warp")
@@ -47,13 +53,13 @@ def runs_of(part: str, num_envs: int) -> list[tuple[str, int, dict[str, Any]]]:
 
 def rows_of(part: str, args: argparse.Namespace) -> Iterator[dict[str, Any]]:
     if part == "parity":
-        groups = ["scenes", "goals", "free-motion", "episodes", "mjx"]
+        groups = ["scenes", "goals", "free-motion", "episodes", "bits"]
         yield from map(
             dataclasses.asdict, parity.run(groups, args.reference, args.policy_episodes, None)
         )
         return
     for task, num_envs, settings in runs_of(part, args.num_envs):
-        for measured in measure(task, num_envs, 3, engine="mjx", **settings):
+        for measured in measure(task, num_envs, 3, **settings):
             yield dataclasses.asdict(measured) | {"settings": settings}
 
 
@@ -69,7 +75,7 @@ def main() -> None:
         "--allow-cpu", action="store_true", help="to try this script out, with few envs"
     )
     args = parser.parse_args()
-    if EngineSettings().chosen != "mjx" and not args.allow_cpu:
+    if on_cpu() and not args.allow_cpu:
         sys.exit("JAX sees no CUDA device. Install the `cuda` extra.")
 
     results = json.loads(args.output.read_bytes()) if args.output.exists() else {}

@@ -31,9 +31,8 @@ class Probe:
     def run(self, **fields: npt.ArrayLike) -> dict[str, np.ndarray]:
         """Takes and gives fields of the kernel's `Env`."""
         columns, row = self._tables.env_fields, np.zeros(self._tables.env_width, np.float32)
-        for name, values in (
-            {"scales": 1, "target_rot": self.controller.home_rot} | fields
-        ).items():
+        defaults: dict[str, npt.ArrayLike] = {"scales": 1, "target_rot": self.controller.home_rot}
+        for name, values in (defaults | fields).items():
             row[columns[name]] = np.ravel(values)
         rows = wp.array(row[None], dtype=float, device="cpu")
         self._scratch.zero_()

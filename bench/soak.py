@@ -25,29 +25,31 @@ def act(is_saturated: Any, episode_key: Any, state: lm.State, key: jax.Array) ->
     return episode_key, jnp.where(is_saturated, corner, jax.random.uniform(key, (7,), minval=-1))
 
 
-def faults(tasks: list[str], starts: int, steps: int) -> list[tuple[str, int, str]]:
-    """Each as its task, start and kind of actions. Success does not end an episode."""
+def faults(tasks: list[str], starts: int, steps: int) -> list[tuple[str, int, str, str]]:
+    """Each as its task, start, kind of actions and cause. Success does not end an episode."""
     suite, found = lm.make_suite(tasks, engine="fused"), []
     policy = lm.Policy(act, lambda params, state, key: key)
 
     @jax.jit
     @jax.vmap
-    def ends_badly(task_id: Any, start: Any, is_saturated: Any) -> jax.Array:
+    def last_state(task_id: Any, start: Any, is_saturated: Any) -> lm.State:
         key = jax.random.fold_in(jax.random.key(task_id), start)
         acting, state = (
             dataclasses.replace(policy, params=is_saturated),
             suite.reset_to(start, task_id),
         )
-        last = training.rollout(suite, acting, state, key, steps, latch=False).state
-        return last.fault | (last.steps != steps) | ~jnp.isfinite(last.qpos).all()
+        return training.rollout(suite, acting, state, key, steps, latch=False).state
 
     task_ids, places, kinds = np.indices((len(tasks), starts, 2)).reshape(3, -1)
     # Tasks take different starts, so that a share of the run still covers all fifty.
     episodes = np.column_stack([task_ids, (task_ids * starts + places) % 50, kinds])
     for first in range(0, len(episodes), _BATCH):
         batch = episodes[first : first + _BATCH]
-        for task_id, start, kind in batch[np.asarray(ends_badly(*batch.T))].tolist():
-            found.append((tasks[task_id], start, ("random", "saturated")[kind]))
+        last = jax.device_get(last_state(*batch.T))
+        ends_badly = last.fault | (last.steps != steps) | ~np.isfinite(last.qpos).all(axis=1)
+        for task_id, start, kind, cause in np.column_stack([batch, last.fault_cause])[ends_badly]:
+            actions = ("random", "saturated")[kind]
+            found.append((tasks[task_id], int(start), actions, lm.Fault(cause).name))
             print("Fault:", *found[-1], flush=True)
     return found
 

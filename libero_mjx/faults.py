@@ -1,6 +1,7 @@
 """Why an env has stopped. Importing this loads no JAX."""
 
 import enum
+from typing import SupportsInt
 
 
 class Fault(enum.IntEnum):
@@ -24,6 +25,6 @@ EXPLANATIONS = {
 }
 
 
-def explain(cause: int) -> str:
+def explain(cause: SupportsInt) -> str:
     """As a clause, to follow "because"."""
     return EXPLANATIONS.get(Fault(int(cause)), "of an unknown cause")

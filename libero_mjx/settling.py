@@ -15,7 +15,7 @@ import numpy as np
 from libero_mjx.archives import read_npz
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import cache_dir, write_atomically
-from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.physics.settings import FUSED_CONTACTS, ON_HOST, EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.scene.scenes import Scenes
@@ -34,7 +34,9 @@ def settled_starts(
 
     `fused` settles them whichever engine steps them later, so all begin where upstream does.
     """
-    settings = dataclasses.replace(settings, engine=ON_HOST)
+    # Stored starts overlap, and so have more contacts than an episode needs room for.
+    room = max(settings.max_contacts or 0, FUSED_CONTACTS)
+    settings = dataclasses.replace(settings, engine=ON_HOST, max_contacts=room)
     dynamics = Dynamics(scenes, settings)
     advance = jax.jit(dynamics.advance)
     banks = []
@@ -87,7 +89,7 @@ def _cache_file(
         protocol.settle_steps,
         protocol.settle_action,
         settings.chosen_for(scenes.specs),
-        settings.room_for_contacts(scenes),
+        settings.max_contacts,
         settings.sleep,
     )
     digest = hashlib.sha256(repr(recipe).encode())

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -109,7 +109,7 @@ def _dynamics_at(model: mujoco.MjModel, joints: Sequence[float]) -> Dynamics:
     jacobian, mass = np.zeros((6, model.nv)), np.zeros((model.nv, model.nv))
     mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], grip.id)
     mujoco.mj_fullM(model, data, mass)
-    terms = (
+    terms: tuple[Any, ...] = (
         grip.xpos - data.body(panda.BASE_BODY).xpos,
         grip.xmat.reshape(3, 3),
         jacobian[:, panda.ARM],

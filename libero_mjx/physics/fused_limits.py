@@ -16,13 +16,14 @@ def beyond_fused(model: mujoco.MjModel) -> str | None:
 
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     is_plane = model.geom_type == _GEOM.mjGEOM_PLANE
+    can_move = model.body_weldid[model.geom_bodyid] != 0
     is_mesh = model.geom_type == _GEOM.mjGEOM_MESH
     has_no_hull = is_mesh & (np.append(model.mesh_graphadr, 0)[model.geom_dataid] < 0)
     needs = {
         "geom": {
             "is a height field": collides & (model.geom_type == _GEOM.mjGEOM_HFIELD),
             "is a signed distance field": collides & (model.geom_type == _GEOM.mjGEOM_SDF),
-            "is a plane that can move": collides & is_plane & (model.geom_bodyid != 0),
+            "is a plane that can move": collides & is_plane & can_move,
             "has no convex hull": collides & has_no_hull,
             "has rolling friction (condim 6)": collides & (model.geom_condim == 6),
             "is adhesive": model.geom_adhesion != 0,
@@ -42,7 +43,7 @@ def beyond_fused(model: mujoco.MjModel) -> str | None:
     }
     for kind, problems in needs.items():
         for problem, flags in problems.items():
-            for index in np.flatnonzero(flags):
+            for index in np.flatnonzero(flags).tolist():
                 return f"{_name(model, kind, index)} {problem}"
     return "it has a flex" if model.nflex else None
 

@@ -22,7 +22,7 @@ from libero_mjx.scene.scenes import Scenes
 
 # In place of an engine's name, for this package's own small or repeatable work.
 ON_HOST = "auto, on the host"
-_FUSED_CONTACTS = 1000
+FUSED_CONTACTS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +86,7 @@ class EngineSettings:
         if engine == "cpu":
             return max(self.max_contacts or 0, LEAST_CONTACTS)
         if engine == "fused":
-            return self.max_contacts or _FUSED_CONTACTS
+            return self.max_contacts or FUSED_CONTACTS
         return self.max_contacts or max(map(default_max_contacts, scenes.models))
 
     def build(self, scenes: Scenes, controller: Controller) -> Engine:

@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 import pytest
 from helpers import BOWL_ON_PLATE, DATA, episode_of, random_actions
+from scipy.spatial.transform import Rotation
 
+import libero_mjx as lm
 from bench import checks, shapes
 from bench.colliders import RECORDED, agreement, poses_of
 from bench.probe import Probe
@@ -28,6 +30,20 @@ def test_two_shapes_have_upstreams_contacts(first, second):
 def test_the_pairs_met_in_episodes_have_upstreams_contacts():
     check = checks.box_pairs(DATA / "episodes", upstream=None)
     assert check.met, check.measured
+
+
+def test_a_resting_book_is_not_paired_with_a_far_corner_of_its_desk():
+    env = lm.make("libero_90/73", protocol="raw")
+    probe, start = Probe(compile_scene(env.spec, softened=False)), env.reset_to(0)
+    qpos = np.array(lm.make(env.spec).reset_to(0).qpos)
+    book, rng = 9 + 7 * env.object_names.index("black_book_1"), np.random.default_rng(0)
+    upright, depths = Rotation.from_quat(qpos[book + 3 : book + 7], scalar_first=True), []
+    for turn, tilt in zip(rng.uniform(0, 7, 2000), rng.normal(0, 1e-6, (2000, 3)), strict=True):
+        turned = Rotation.from_rotvec(tilt) * Rotation.from_euler("z", turn) * upright
+        qpos[book + 3 : book + 7] = turned.as_quat(scalar_first=True)
+        probe.run(qpos=qpos, fixture_poses=start.fixture_poses)
+        depths.append(-probe.contacts()[:, 2].min())
+    assert 0 < max(depths) < 1e-3
 
 
 @pytest.mark.parametrize("task", [BOWL_ON_PLATE, "KITCHEN_SCENE6_close_the_microwave"])

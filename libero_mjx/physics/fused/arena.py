@@ -66,7 +66,9 @@ def opener(struct: Any) -> wp.Function:
 
     @wp.func_native(f"{body}\ndirectory = (wp::uint64)entry;")
     def open_arrays(
-        arrays: wp.ref[struct], block: wp.uint64, directory: wp.ref[wp.uint64]
+        arrays: wp.ref[struct],  # type: ignore[type-arg]
+        block: wp.uint64,
+        directory: wp.ref[wp.uint64],  # type: ignore[type-arg]
     ) -> None: ...
 
     return open_arrays

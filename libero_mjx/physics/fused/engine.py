@@ -109,7 +109,7 @@ def _launch_on_threads(
         )
 
     control_step.module.load(envs.device, 1)  # or else each thread would build it
-    others = [_helpers.submit(launch, worker) for worker in range(1, len(scratch))]
+    others = [_helpers.submit(launch, worker) for worker in range(1, scratch.shape[0])]
     launch(0)
     for other in others:
         other.result()
@@ -128,7 +128,7 @@ def _threads_from_jax() -> Callable[..., Sequence[jax.Array]]:
 
 def _run_on_host(words: np.ndarray, scratch_shape: tuple[int, int], rows: jax.Array) -> np.ndarray:
     envs = wp.array(np.asarray(rows), dtype=float, device="cpu")
-    scratch = wp.empty(scratch_shape, dtype=int, device="cpu")
+    scratch: Any = wp.empty(scratch_shape, dtype=int, device="cpu")
     tables = wp.array(words, dtype=int, device="cpu", copy=False)
     _launch_on_threads(tables, envs, wp.zeros(1, dtype=int, device="cpu"), scratch)
     return envs.numpy()

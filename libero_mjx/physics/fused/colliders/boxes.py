@@ -35,6 +35,7 @@ MOST_HITS = 24  # 16 crossings of sides, and the 4 corners of each face
 # often the first box's.
 _ROUNDING = real(1e-15)
 _EDGE_HANDICAP = real(1 - 1e-12)  # a face wins a tie
+_IMPLAUSIBLE = real(0.05)  # metres of depth beyond the boxes' overlap
 
 
 @wp.struct
@@ -87,7 +88,7 @@ def box_box(
 
     if edge >= 0:
         count = _edge_contacts(size, other_size, pose, edge, other_edge, normal, margin, hits)
-        return count, ZERO
+        return _keep_plausible(hits, count, gap), ZERO
     if is_on_second:
         size, other_size = other_size, size
     count = _face_contacts(
@@ -222,6 +223,17 @@ def _edge_contacts(
             distance = wp.length(vec3(beyond[0], beyond[1], rise * point[2]))
             count = _add_if_near(hits, count, point, nearest, wp.sign(point[2]) * distance, margin)
     return _finish(face, up, ONE, hits, count)
+
+
+@wp.func
+def _keep_plausible(hits: wp.array[Hit], count: int, gap: real) -> int:
+    """Upstream can pair a resting book with a far corner of its desk, and so launch it."""
+    kept = int(0)
+    for at in range(count):
+        if hits[at].distance > gap - _IMPLAUSIBLE:
+            hits[kept] = hits[at]
+            kept += 1
+    return kept
 
 
 @wp.func
