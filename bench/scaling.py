@@ -1,17 +1,21 @@
-"""The `cpu` engine on more cores, at start-up, with a large batch, and with a suite as one batch.
+"""The `fused` engine on two cores, at start-up, with a large batch, and with a suite as one batch.
 
 python -m bench.scaling [--json FILE]
 """
 
 import argparse
-import contextlib
+import functools
+import itertools
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import jax
@@ -38,7 +42,8 @@ def start_up() -> dict[str, float]:
 
     def seconds(task: str, cache: str) -> float:
         data = os.pathsep.join([str(cache_dir() / "files"), os.environ.get("LIBERO_MJX_DATA", "")])
-        environment = os.environ | {"LIBERO_MJX_CACHE": cache, "LIBERO_MJX_DATA": data}
+        caches = dict.fromkeys(("LIBERO_MJX_CACHE", "WARP_CACHE_PATH"), cache)
+        environment = os.environ | caches | {"LIBERO_MJX_DATA": data}
         started = time.perf_counter()
         command = [sys.executable, "-c", _FIRST_STEP, task]
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
@@ -58,35 +63,48 @@ def start_up() -> dict[str, float]:
     }
 
 
-def all_cores(rounds: int = 8) -> dict[str, float]:
-    """128 envs on every core against one, in short turns, since a shared machine's speed drifts."""
-    cores = os.sched_getaffinity(0)
+def _step_on_request(cores: list[int], requests: Connection) -> None:
+    """Answers a task and a workload with the steps a second of 128 envs, over a short turn."""
+    os.sched_setaffinity(0, cores)  # before JAX starts its threads
 
-    def run_on(allowed: set[int]) -> None:
-        for thread in Path("/proc/self/task").iterdir():
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread.name), allowed)
+    @functools.cache
+    def batch(task: str, workload: str) -> Callable[[], lm.State]:
+        env = lm.make(task, engine="fused", protocol="raw", num_threads=len(cores))
+        timeline = Timeline(env, workloads(task)[workload])
+        phases = np.arange(128) * len(timeline.actions) // 128
+        inputs = row((timeline.states, timeline.actions), phases)
+        return functools.partial(jax.jit(jax.vmap(env.step)), *inputs)
 
-    ratios = []
-    for task in TASKS:
-        envs = [
-            lm.make(task, engine="fused", protocol="raw", num_threads=n) for n in (1, len(cores))
-        ]
-        steps = [jax.jit(jax.vmap(env.step)) for env in envs]
-        for episodes in workloads(task).values():
-            timeline = Timeline(envs[0], episodes)
-            phases = np.arange(128) * len(timeline.actions) // 128
-            inputs = row((timeline.states, timeline.actions), phases)
-            seconds = np.zeros((1 + rounds, 2))
-            for turn, side in np.ndindex(seconds.shape):
-                run_on(cores if side else {min(cores)})
-                started = time.perf_counter()
-                for _ in range(2):
-                    jax.block_until_ready(steps[side](*inputs))
-                seconds[turn, side] = time.perf_counter() - started
-            one, every = seconds[1:].sum(0)  # the first turn compiles
-            ratios.append(one / every)
-    return {"rate_on_all_cores_over_one": statistics.geometric_mean(ratios)}
+    while True:
+        step, steps, started = batch(*requests.recv()), 0, time.perf_counter()
+        while time.perf_counter() - started < 0.25:
+            steps += len(jax.block_until_ready(step()).steps)
+        requests.send(steps / (time.perf_counter() - started))
+
+
+def two_cores(rounds: int = 12) -> dict[str, float]:
+    """Two threads against two processes and one, in turns, since a machine's speed drifts."""
+    first, second, *_ = sorted(os.sched_getaffinity(0))
+    context, workers = multiprocessing.get_context("spawn"), []
+    for cores in ([first, second], [first], [second]):
+        ours, theirs = context.Pipe()
+        context.Process(target=_step_on_request, args=(cores, theirs), daemon=True).start()
+        workers.append(ours)
+
+    def rate(side: list[Connection], request: tuple[str, str]) -> float:
+        for worker in side:
+            worker.send(request)
+        return sum(worker.recv() for worker in side)
+
+    rates, sides = [], (workers[:1], workers[1:], workers[1:2])
+    for request in itertools.product(TASKS, ("episode", "random")):
+        rate(workers, request)  # compiles
+        rates.append(np.mean([[rate(side, request) for side in sides] for _ in range(rounds)], 0))
+    threads, processes, one = map(statistics.geometric_mean, np.transpose(rates))
+    return {
+        "two_threads_over_processes": threads / processes,
+        "two_threads_over_one": threads / one,
+    }
 
 
 def large_batch() -> dict[str, float]:
@@ -128,7 +146,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     path = parser.parse_args().json
     results = {}
-    for part in (all_cores, start_up, large_batch, whole_suite):
+    for part in (two_cores, start_up, large_batch, whole_suite):
         for name, value in part().items():
             print(f"{name:30} {value:8.2f}")
             results[name] = value

@@ -8,7 +8,7 @@ from helpers import DATA, assert_same_bits, pick, play, random_actions, shared_e
 import libero_mjx as lm
 from libero_mjx.state import VariedState
 
-SAMPLE = DATA / "stored/snapshot-1.npz"
+SAMPLE = DATA / "stored/snapshot-2.npz"
 
 
 @pytest.fixture
@@ -49,9 +49,12 @@ def test_batches_pictures_and_odd_bits_are_kept(tmp_path):
     assert described[0] == described[1]
 
 
-def test_a_snapshot_of_format_1_opens():
-    """The file stays as it is: every later release must read it."""
-    state, env = lm.load_snapshot(SAMPLE), shared_env()
+@pytest.mark.filterwarnings("ignore:.*simulates differently")
+@pytest.mark.parametrize(("version", "cause"), [(1, lm.Fault.NONE), (2, lm.Fault.BAD_FACTOR)])
+def test_a_snapshot_of_each_format_opens(version, cause):
+    """The files stay as they are: every later release must read them."""
+    state, env = lm.load_snapshot(DATA / f"stored/snapshot-{version}.npz"), shared_env()
+    assert state.fault_cause.tolist() == [lm.Fault.NONE, cause]
     assert type(state) is VariedState
     assert state.init_id.tolist() == [0, 7]
     assert state.friction_scale.tolist() == [0.5, 0.5]

@@ -1,6 +1,6 @@
 """Whether two objects touch, by the separating-axis test on the boxes that they collide with.
 
-This is the test that MuJoCo makes before it adds a contact. Making it here gives both engines the
+This is the test that MuJoCo makes before it adds a contact. Making it here gives every engine the
 same answer, at a reset too, and for sleeping objects, which have no contacts in the engine.
 Other shapes are tested exactly where their bounding boxes overlap.
 """

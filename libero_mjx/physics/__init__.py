@@ -1,1 +1,1 @@
-"""The two engines, behind one interface."""
+"""The engines, behind one interface."""

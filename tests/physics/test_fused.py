@@ -36,6 +36,22 @@ def test_batches_and_threads_change_no_bit(engine):
     assert_same_bits(pick(on_threads, 149), env.step(pick(state, 149), actions[149]))
 
 
+@pytest.mark.parametrize("absolute", [False, True])
+def test_whole_steps_in_free_space_follow_the_jax_controller_on_the_c_engine(absolute):
+    # Some actions do not turn or grip, which keeps the last targets.
+    actions = 0.5 * random_actions(12) * (np.arange(12)[:, None] % 3 >= np.arange(7) // 3)
+    if absolute:
+        actions = actions * [0.1, 0.1, 0.1, 0.4, 0.4, 0.4, 1] + [-0.2, 0, 1.2, 2.2, 2.2, 0, 0]
+    ends = []
+    for env in (shared_env(engine=engine) for engine in ("fused", "cpu")):
+        start = state = env.reset_from(episode_of(BOWL_ON_PLATE).init_state)
+        for action in actions:
+            state = env.step(state, action, absolute=absolute)
+        ends.append(np.hstack([state.qpos[:9], state.target_rot.ravel(), state.gripper_command]))
+    assert abs(state.qpos - start.qpos)[:7].max() > 0.05
+    np.testing.assert_allclose(*ends, atol=1e-4)
+
+
 def test_python_threads_can_share_an_env():
     env = shared_env()
 

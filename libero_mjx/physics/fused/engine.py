@@ -109,7 +109,8 @@ def _launch_on_threads(
         )
 
     control_step.module.load(envs.device, 1)  # or else each thread would build it
-    others = [_helpers.submit(launch, worker) for worker in range(1, scratch.shape[0])]
+    workers = scratch.shape[0]  # type: ignore[attr-defined]
+    others = [_helpers.submit(launch, worker) for worker in range(1, workers)]
     launch(0)
     for other in others:
         other.result()

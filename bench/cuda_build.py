@@ -1,0 +1,43 @@
+"""Compiles the kernel of `fused` for a GPU, with no device, and prints what each thread needs.
+
+python -m bench.cuda_build [--arch 90]
+"""
+
+import argparse
+import importlib.metadata
+import re
+import subprocess
+import tempfile
+import time
+
+import warp as wp
+
+from libero_mjx.physics.fused import kernel
+from libero_mjx.physics.warp_setup import quieten_warp
+
+
+def resources(arch: int) -> dict[str, int]:
+    """In the words of `cuobjdump`: REG counts registers, and the others are bytes."""
+    files = importlib.metadata.files("nvidia-cuda-cuobjdump") or []
+    (cuobjdump,) = (file.locate() for file in files if file.name == "cuobjdump")
+    with tempfile.TemporaryDirectory() as folder:
+        (cubin,) = wp.compile_aot_module(kernel, arch=arch, module_dir=folder, use_ptx=False)
+        report = subprocess.check_output([str(cuobjdump), "-res-usage", cubin], text=True)
+    return {name: int(size) for name, size in re.findall(r"(REG|STACK|SHARED):(\d+)", report)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arch", type=int, default=90, help="90 is an H100")
+    arch, started = parser.parse_args().arch, time.perf_counter()
+    quieten_warp()
+    wp.init()
+    used = resources(arch)
+    print(
+        f"sm_{arch}: {used['REG']} registers, {used['STACK']} bytes of stack and "
+        f"{used['SHARED']} of shared memory. Built in {time.perf_counter() - started:.0f} s."
+    )
+
+
+if __name__ == "__main__":
+    main()
