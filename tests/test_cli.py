@@ -76,6 +76,7 @@ def test_bench(run, tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_downloaded_folder_is_enough_offline(run, tmp_path):
     assert run("download", tmp_path / "data")["bytes"] < 20e6
     offline = {

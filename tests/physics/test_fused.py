@@ -22,6 +22,7 @@ from bench import repeatability
 IDLE = np.zeros(7, np.float32)
 
 
+@pytest.mark.slow
 def test_same_bits_alone_in_a_batch_and_in_another_process():
     check = repeatability.check()
     assert check.met, check.measured

@@ -103,5 +103,5 @@ def test_what_needs_more_is_named_and_auto_takes_cpu(tmp_path, inside, problem):
         lm.make(spec, engine="fused")
     with pytest.warns(UserWarning, match=f"{problem}.* 'cpu' takes its place"):
         env = lm.make(spec, num_starts=1)
-    assert env.engine == "cpu"
-    assert not env.step(env.reset_to(0), np.zeros(7)).fault
+        assert env.engine == "cpu"
+        assert not env.step(env.reset_to(0), np.zeros(7)).fault

@@ -90,6 +90,7 @@ def test_an_episode_without_an_answer_is_not_scored_and_is_rerun_alone(opengl, t
     assert [(r.seed, r.status) for r in second.records] == [(seed, "failure") for seed in range(4)]
 
 
+@pytest.mark.slow
 def test_a_server_that_drops_every_request_stops_a_run_that_can_resume(opengl, tmp_path, capsys):
     def command(server):
         words = "--seeds 0,1,2,3,1000,1001,1002 --max-steps 7 --engine cpu --videos 0"

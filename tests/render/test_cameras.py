@@ -31,7 +31,11 @@ def env(request):
     return shared_env(STOVE, renderer=available(request.param))
 
 
-@pytest.mark.parametrize("file", FRAMES, ids=lambda file: file.stem[:20])
+@pytest.mark.parametrize(
+    "file",
+    [pytest.param(file, marks=[pytest.mark.slow] * (file.stem != STOVE)) for file in FRAMES],
+    ids=lambda file: file.stem[:20],
+)
 @pytest.mark.parametrize(
     ("renderer", "bar"), [("opengl", 1), ("opengl_fast", 3), ("warp", 5), ("warp_fast", 5)]
 )
@@ -195,6 +199,7 @@ def test_without_opengl_the_default_draws_and_says_how(tmp_path):
         assert (video.size, video.n_frames) == ((256, 256), 3)
 
 
+@pytest.mark.slow
 def test_replay_writes_an_mp4(tmp_path):
     import imageio_ffmpeg
 

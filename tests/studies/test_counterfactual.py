@@ -77,6 +77,7 @@ def assert_meets_the_published_run(record):
     assert record["validation"]["passed"] and record["validation"]["max_state_abs_error"] == 0
 
 
+@pytest.mark.slow
 def test_a_branch_is_what_stepping_alone_gives():
     env, actions = shared_env(), random_actions(3, 2)
     state = env.reset_to(0)
