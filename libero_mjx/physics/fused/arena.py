@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from libero_mjx.physics.fused.arrays import CHECKS_BOUNDS, COUNT_AXIS
+
 _ALIGNMENT = 16
 
 
@@ -58,8 +60,10 @@ class Arena:
 
 def opener(struct: Any) -> wp.Function:
     """A Warp function that points a struct's arrays into a block, and moves past the directory."""
+    length = "entry[1]" if CHECKS_BOUNDS else "0"
     statements = [
-        f"arrays.{name} = decltype(arrays.{name})(block + entry[0], entry[1]); entry += 2;"
+        f"arrays.{name} = decltype(arrays.{name})(block + entry[0], {length});"
+        f"arrays.{name}.shape[{COUNT_AXIS}] = entry[1]; entry += 2;"
         for name in array_fields(struct)
     ]
     body = "\n".join(["auto entry = (const int*)directory;", *statements])

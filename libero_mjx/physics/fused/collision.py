@@ -27,6 +27,7 @@ from libero_mjx.physics.fused.algebra import (
     transform,
     untransform,
 )
+from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.colliders.bounds import ball_gap, box_gap
 from libero_mjx.physics.fused.colliders.dispatch import collide_shapes
 from libero_mjx.physics.fused.constraints import surface_pair
@@ -87,10 +88,10 @@ def collide(m: wp.ref[Model], d: wp.ref[Data]) -> None:
 @inlined
 def _list_near_pairs(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     d.longest_travel = ZERO
-    for index in range(m.clusters.shape[0]):
+    for index in range(count_of(m.clusters)):
         d.clusters[index].travel = ZERO
     d.near_count = 0
-    for index in range(m.pairs.shape[0]):
+    for index in range(count_of(m.pairs)):
         pair = m.pairs[index]
         large, small = m.clusters[pair.large], m.clusters[pair.small]
         if not (is_awake(d, large.tree) or is_awake(d, small.tree)):
@@ -230,7 +231,7 @@ def _collide_geoms(
         if hit.distance >= surfaces.onset:
             continue
         at = d.contact_count
-        if at == d.contacts.shape[0]:
+        if at == count_of(d.contacts):
             d.fault = _NO_ROOM
             break
         d.contacts[at].pos = transform(frame, hit.pos)

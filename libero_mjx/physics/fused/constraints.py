@@ -17,6 +17,7 @@ from libero_mjx.physics.fused.algebra import (
     spatial,
     vec4,
 )
+from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.data import Contact, Data, Island, JointRow, inlined
 from libero_mjx.physics.fused.dense import triangle
 from libero_mjx.physics.fused.model import NOTHING, Dof, Model, Softness, Span, SurfacePair
@@ -27,7 +28,7 @@ _LEAST_FRICTION = real(1e-5)
 @inlined
 def find_islands(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """Labels each tree with the first of the trees that contacts join it to."""
-    for tree in range(m.trees.shape[0]):
+    for tree in range(count_of(m.trees)):
         d.trees[tree].island = tree
     for patch in range(d.patch_count):
         pair = m.pairs[d.patches[patch].pair]
@@ -35,7 +36,7 @@ def find_islands(m: wp.ref[Model], d: wp.ref[Data]) -> None:
         if large != NOTHING and small != NOTHING:
             kept = wp.min(d.trees[large].island, d.trees[small].island)
             merged = wp.max(d.trees[large].island, d.trees[small].island)
-            for tree in range(merged, m.trees.shape[0]):
+            for tree in range(merged, count_of(m.trees)):
                 if d.trees[tree].island == merged:
                     d.trees[tree].island = kept
 
@@ -44,7 +45,7 @@ def find_islands(m: wp.ref[Model], d: wp.ref[Data]) -> None:
 def gather_island(m: wp.ref[Model], d: wp.ref[Data], first_tree: int) -> None:
     """Lists an island's dofs and constraints, with their errors at the last acceleration."""
     d.island = Island()
-    for tree in range(first_tree, m.trees.shape[0]):
+    for tree in range(first_tree, count_of(m.trees)):
         if d.trees[tree].island == first_tree:
             d.island_trees[d.island.tree_count] = tree
             d.island.tree_count += 1

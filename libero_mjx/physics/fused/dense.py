@@ -6,7 +6,8 @@ twice: unrolled for some rows, which it leaves where the matrix ends, and as loo
 
 import warp as wp
 
-from libero_mjx.physics.fused.algebra import ONE, TINY, real
+from libero_mjx.physics.fused.algebra import ONE, TINY, ZERO, real
+from libero_mjx.physics.fused.arrays import tail
 
 _TREE_ROWS = 9  # the robot
 ISLAND_ROWS = 15  # the robot and an object
@@ -21,18 +22,14 @@ def triangle(row: int) -> int:
     return (row * (row + 1)) >> 1
 
 
-@wp.func
-def tail(array: reals, start: int) -> reals:
-    """The rest of an array, with a stride that the compiler knows."""
-    return wp.array(ptr=wp.address_of(array[start]), shape=(array.shape[0] - start,), dtype=real)
+def factorizer(rows: int, inline: bool = False, first: int = 0) -> wp.Function:
+    """The rows before `first` are taken to be done."""
 
-
-def factorizer(rows: int, inline: bool = False) -> wp.Function:
     @wp.func(inline=inline)
     def factorize(matrix: reals, size: int) -> None:
         """Overwrites a matrix with L D Lᵀ: L below the diagonal, and 1 / D on it."""
         entries = tail(matrix, 0)
-        for i in range(rows if rows else size):
+        for i in range(first, rows if rows else size):
             if i >= size:
                 return
             row = tail(entries, triangle(i))
@@ -49,7 +46,8 @@ def factorizer(rows: int, inline: bool = False) -> wp.Function:
                 pivot -= scaled * row[j]
                 row[j] = scaled
             # The pivot of a singular matrix is rounding error, of either sign.
-            row[i] = ONE / wp.max(pivot, TINY * (diagonal + TINY))
+            least = TINY * (diagonal + TINY)
+            row[i] = ONE / wp.where(pivot > least, pivot, least)  # `wp.max` also tests for NaN
 
     return factorize
 
@@ -101,11 +99,13 @@ def _multiplier(rows: int) -> wp.Function:
 def _block_setter(rows: int) -> wp.Function:
     @wp.func(inline=True)
     def set_block(matrix: reals, first: int, block: reals, size: int) -> None:
-        """Copies a smaller matrix onto the diagonal, from the row `first` on."""
+        """Sets the rows from `first` on to zeros, with a smaller matrix on the diagonal."""
         for i in range(rows if rows else size):
             if i >= size:
                 return
             row, source = tail(matrix, triangle(first + i) + first), tail(block, triangle(i))
+            for j in range(first):
+                matrix[triangle(first + i) + j] = ZERO
             for j in range(i):
                 row[j] = source[j]
             row[i] = source[i]
@@ -113,18 +113,30 @@ def _block_setter(rows: int) -> wp.Function:
     return set_block
 
 
-_factorize_small, _factorize_any = factorizer(ISLAND_ROWS), factorizer(_ANY_SIZE)
-_substitute_small, _substitute_any = substituter(ISLAND_ROWS), substituter(_ANY_SIZE)
+_factorize_top, _factorize_rest = factorizer(ISLAND_ROWS), factorizer(_ANY_SIZE, first=ISLAND_ROWS)
+_substitute_unrolled, _substitute_any = substituter(ISLAND_ROWS, True), substituter(_ANY_SIZE)
 _multiply_small, _multiply_any = _multiplier(_TREE_ROWS), _multiplier(_ANY_SIZE)
 _set_small_block, _set_any_block = _block_setter(_TREE_ROWS), _block_setter(_ANY_SIZE)
 
 
 @wp.func(inline=True)
 def factorize(matrix: reals, size: int) -> None:
-    if size <= ISLAND_ROWS:
-        _factorize_small(matrix, size)
-    else:
-        _factorize_any(matrix, size)
+    _factorize_top(matrix, size)
+    if size > ISLAND_ROWS:
+        _factorize_rest(matrix, size)
+
+
+@wp.func(inline=False)
+def _substitute_small(factor: reals, vector: reals, size: int) -> None:
+    """Works on a copy, which the compiler can keep in registers."""
+    stored, x = tail(vector, 0), wp.zeros(ISLAND_ROWS, dtype=real)
+    for i in range(ISLAND_ROWS):
+        if i < size:
+            x[i] = stored[i]
+    _substitute_unrolled(factor, x, size)
+    for i in range(ISLAND_ROWS):
+        if i < size:
+            stored[i] = x[i]
 
 
 @wp.func(inline=True)

@@ -7,8 +7,9 @@ from libero_mjx.physics.fused.algebra import (
     TINY,
     vec3,
 )
+from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.data import Data, inlined
-from libero_mjx.physics.fused.dense import factorize, set_block, substitute, tail, triangle
+from libero_mjx.physics.fused.dense import factorize, set_block, substitute, triangle
 from libero_mjx.physics.fused.dynamics import read_quat
 from libero_mjx.physics.fused.model import FREE, Link, Model
 

@@ -5,6 +5,7 @@ import warp as wp
 from libero_mjx.physics.engine import SKIPPED
 from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, joined, quat, real, spatial, vec3
 from libero_mjx.physics.fused.arena import array_fields, opener
+from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.collision import (
     collide,
     forget_near_pairs,
@@ -25,7 +26,7 @@ wp.set_module_options(
     {
         "enable_backward": False,
         "max_unroll": ISLAND_ROWS,
-        "cpu_compiler_flags": "-march=native -ffp-contract=fast",
+        "cpu_compiler_flags": "-march=native -ffp-contract=fast -mllvm -slp-threshold=1000 -mprefer-vector-width=128",
     }
 )
 
@@ -77,7 +78,7 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
         target.rot[k // 3, k % 3] = real(env.target_rot[k])
 
     for substep in range(m.option[0].substeps):
-        for tree in range(m.trees.shape[0]):
+        for tree in range(count_of(m.trees)):
             if is_awake(d, tree):
                 place_links(m, d, tree)
                 move_clusters(m, d, tree)
@@ -85,13 +86,13 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
         while has_woken:
             collide(m, d)
             has_woken = _wake_what_is_touched(m, d)
-        for tree in range(m.trees.shape[0]):
+        for tree in range(count_of(m.trees)):
             if is_awake(d, tree):
                 smooth_dynamics(m, d, tree)
         control(m, d, m.controller[0], env, target, gripper, substep)
 
         find_islands(m, d)
-        for tree in range(m.trees.shape[0]):
+        for tree in range(count_of(m.trees)):
             if is_awake(d, tree) and d.trees[tree].island == tree:
                 gather_island(m, d, tree)
                 solve(m, d)
@@ -122,31 +123,31 @@ def _wake_what_is_touched(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
 
 @inlined
 def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
-    for at in range(d.qpos.shape[0]):
+    for at in range(count_of(d.qpos)):
         d.qpos[at] = real(env.qpos[at])
-    for dof in range(d.qvel.shape[0]):
+    for dof in range(count_of(d.qvel)):
         d.qvel[dof] = real(env.qvel[dof])
         d.qacc[dof] = real(env.warm_start[dof])
-    for entry in range(d.mass.shape[0]):
+    for entry in range(count_of(d.mass)):
         d.mass[entry] = ZERO
     d.friction_scale = real(env.scales[0])
     _load_trees(m, d, env)
 
-    world = m.links.shape[0]
+    world = count_of(m.links)
     lift = joined(vec3(), -m.option[0].gravity)
     d.links[world] = LinkState(Pose(vec3(), wp.identity(3, real)), spatial(), lift)
-    for link in range(world + 1, d.links.shape[0]):
+    for link in range(world + 1, count_of(d.links)):
         d.links[link] = LinkState(_fixture_pose(env, link - world - 1), spatial(), lift)
-    for tree in range(m.trees.shape[0]):
+    for tree in range(count_of(m.trees)):
         place_links(m, d, tree)
-    for cluster in range(m.clusters.shape[0]):
+    for cluster in range(count_of(m.clusters)):
         place_cluster(m, d, cluster)
     forget_near_pairs(d)
 
 
 @inlined
 def _load_trees(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
-    count = m.trees.shape[0]
+    count = count_of(m.trees)
     for tree in range(count):
         column = m.trees[tree].scale
         scale = ONE if column == NOTHING else real(env.scales[column])
@@ -170,11 +171,11 @@ def _fixture_pose(env: wp.ref[Env], fixture: int) -> Pose:
 
 @inlined
 def _store(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
-    for at in range(d.qpos.shape[0]):
+    for at in range(count_of(d.qpos)):
         env.qpos[at] = float(d.qpos[at])
-    for dof in range(d.qvel.shape[0]):
+    for dof in range(count_of(d.qvel)):
         env.qvel[dof] = float(d.qvel[dof])
         env.warm_start[dof] = float(d.qacc[dof])
-    for tree in range(m.trees.shape[0]):
+    for tree in range(count_of(m.trees)):
         env.sleep[tree] = float(d.trees[tree].sleep)
     env.fault[0] = float(d.fault)

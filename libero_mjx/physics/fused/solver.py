@@ -23,6 +23,7 @@ from libero_mjx.physics.fused.algebra import (
     vec4,
     wrench_at,
 )
+from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.constraints import contact_motion, relative_motion
 from libero_mjx.physics.fused.data import Column, Contact, Data, JointRow, inlined
 from libero_mjx.physics.fused.dense import (
@@ -30,7 +31,6 @@ from libero_mjx.physics.fused.dense import (
     multiply,
     set_block,
     substitute,
-    tail,
     triangle,
 )
 from libero_mjx.physics.fused.model import Model, Span
@@ -161,8 +161,6 @@ def _update_gradient(m: wp.ref[Model], d: wp.ref[Data]) -> None:
 @inlined
 def _update_hessian(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """H = M + Jᵀ ∇²s J."""
-    for entry in range(triangle(d.island.size)):
-        d.hessian[entry] = ZERO
     for member in range(d.island.tree_count):
         tree = m.trees[d.island_trees[member]]
         mass, size = tail(d.mass, tree.mass_start), tree.dofs.stop - tree.dofs.start

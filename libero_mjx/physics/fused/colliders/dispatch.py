@@ -3,6 +3,7 @@
 import warp as wp
 
 from libero_mjx.physics.fused.algebra import Pose, real, vec3
+from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.colliders.boxes import box_box
 from libero_mjx.physics.fused.colliders.convex import convex_convex
 from libero_mjx.physics.fused.colliders.planes import plane_shape
@@ -37,7 +38,7 @@ def collide_shapes(
     """
     count, gap = 0, real(0.0)
     if first.kind == BOX and second.kind == BOX:
-        count, gap = box_box(first.size, second.size, pose, margin, hits)
+        count, gap = box_box(first.size, second.size, pose, margin, tail(hits, 0))
     elif first.kind == PLANE:
         count, gap = plane_shape(Hulls(vertices, neighbours), second, pose, margin, hits)
     elif first.kind == SPHERE and second.kind != ELLIPSOID and second.kind != MESH:

@@ -3,6 +3,7 @@
 import warp as wp
 
 from libero_mjx.physics.fused.algebra import ZERO, vec3
+from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, Shape, Vertex
 
 
@@ -35,14 +36,15 @@ def support(hulls: wp.ref[Hulls], shape: wp.ref[Shape], direction: vec3) -> vec3
 @wp.func
 def _climb(hulls: wp.ref[Hulls], start: int, direction: vec3) -> int:
     """On a convex hull, a vertex that is higher than its neighbours is the highest."""
+    vertices, neighbours = tail(hulls.vertices, 0), tail(hulls.neighbours, 0)
     best, last = int(start), int(-1)
-    height = wp.dot(hulls.vertices[start].pos, direction)
+    height = wp.dot(vertices[start].pos, direction)
     while best != last:
         last = best
-        around = hulls.vertices[last].neighbours
+        around = vertices[last].neighbours
         for at in range(around.start, around.stop):
-            neighbour = hulls.neighbours[at]
-            its_height = wp.dot(hulls.vertices[neighbour].pos, direction)
+            neighbour = neighbours[at]
+            its_height = wp.dot(vertices[neighbour].pos, direction)
             if its_height > height:
                 best, height = neighbour, its_height
     return best

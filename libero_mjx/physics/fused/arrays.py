@@ -1,0 +1,25 @@
+"""Arrays that are quick to index.
+
+At each access, Warp multiplies by a stride and adds the array's length to a negative index. The
+compiler drops both if it knows the stride, and that the length is zero. So the kernel's arrays
+claim to be empty, unless Warp's debug mode is on to check bounds, and `count_of` knows better.
+"""
+
+from typing import Any
+
+import warp as wp
+
+CHECKS_BOUNDS = wp.config.mode == "debug"
+COUNT_AXIS = 1  # the unused entry of a shape in which `arena.opener` leaves the true length
+
+
+@wp.func(inline=True)
+def count_of(array: wp.array[Any]) -> int:
+    return array.shape[COUNT_AXIS]
+
+
+@wp.func(inline=True)
+def tail(array: wp.array[Any], start: int) -> Any:
+    """The rest of an array. It also tells the compiler about one that came through a call."""
+    length = array.shape[0] - start if wp.static(CHECKS_BOUNDS) else 0
+    return wp.array(ptr=wp.address_of(array[start]), shape=(length,), dtype=array.dtype)
