@@ -133,10 +133,10 @@ class Timeline:
     ) -> tuple[float, int]:
         """Steps a second, and faults. The envs start evenly spread over the loop."""
         length = len(self.actions)
-        table = jax.device_put((self.states, self.actions, self.is_first))
+        table = self.states, self.actions, self.is_first
 
         @jax.jit
-        def advance(table: Any, state: State, phase: jax.Array, faults: jax.Array) -> Any:
+        def advance(state: State, phase: jax.Array, faults: jax.Array) -> Any:
             recorded, action, is_first = row(table, phase)
             moved = step(select(is_first, recorded, state), action)
             faults += (moved.fault & ~state.fault).sum()
@@ -144,15 +144,13 @@ class Timeline:
             return (unobserved(moved), (phase + 1) % length, faults), (moved.obs, moved.success)
 
         phase = np.arange(num_envs, dtype=np.int32) * length // num_envs
-        carry, _ = jax.block_until_ready(
-            advance(table, row(self.states, phase), phase, np.int32(0))
-        )
+        carry, _ = jax.block_until_ready(advance(row(self.states, phase), phase, np.int32(0)))
         # Whole rounds only, each of which plays every action of the loop about equally often.
         round_steps = -(-length // num_envs)
         steps, started = 0, time.perf_counter()
         while steps < 3 or time.perf_counter() - started < seconds:
             for _ in range(round_steps):
-                carry, seen = advance(table, *carry)
+                carry, seen = advance(*carry)
             jax.block_until_ready((carry, seen))
             steps += round_steps
         return steps * num_envs / (time.perf_counter() - started), int(carry[2])

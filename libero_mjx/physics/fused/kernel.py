@@ -22,12 +22,13 @@ from libero_mjx.physics.fused.model import NOTHING, Model
 from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
 from libero_mjx.physics.fused.solver import solve
 
+# Scalar code with fused multiply-adds beats what the vectoriser makes of vectors of three.
+_CPU_FLAGS = (
+    "-march=native -ffp-contract=fast -fno-vectorize -fno-slp-vectorize "
+    "-mprefer-vector-width=128 -mllvm=-inline-threshold=3000"
+)
 wp.set_module_options(
-    {
-        "enable_backward": False,
-        "max_unroll": ISLAND_ROWS,
-        "cpu_compiler_flags": "-march=native -ffp-contract=fast -mllvm -slp-threshold=1000 -mprefer-vector-width=128",
-    }
+    {"enable_backward": False, "max_unroll": ISLAND_ROWS, "cpu_compiler_flags": _CPU_FLAGS}
 )
 
 # The tables begin with one directory for each scene, of these structs in turn.

@@ -72,17 +72,19 @@ def box_box(
     edge, other_edge, normal = int(-1), int(-1), vec3()
     for i in range(3):
         for j in range(3):
-            across = wp.cross(unit(i), column(pose.rot, j))
-            length = wp.length(across)
-            if length >= TINY:
-                reach = wp.dot(size, wp.abs(across))
-                reach += other_size[(j + 1) % 3] * wp.abs(pose.rot[i, (j + 2) % 3])
-                reach += other_size[(j + 2) % 3] * wp.abs(pose.rot[i, (j + 1) % 3])
-                offset = wp.dot(pose.pos, across)
-                edge_gap = (wp.abs(offset) - reach) / length
-                if edge_gap > gap * _EDGE_HANDICAP:
-                    gap, edge, other_edge = edge_gap, i, j
-                    normal = across * (wp.sign(offset) / length)
+            # The cross product of the two edges has entries at `u` and `v` only.
+            u, v = (i + 1) % 3, (i + 2) % 3
+            at_u, at_v = -pose.rot[v, j], pose.rot[u, j]
+            offset = pose.pos[u] * at_u + pose.pos[v] * at_v
+            excess = wp.abs(offset) - size[u] * wp.abs(at_u) - size[v] * wp.abs(at_v)
+            excess -= other_size[(j + 1) % 3] * wp.abs(pose.rot[i, (j + 2) % 3])
+            excess -= other_size[(j + 2) % 3] * wp.abs(pose.rot[i, (j + 1) % 3])
+            # Its length is at most 1, so most edges lose without a root or a division.
+            if excess > wp.min(gap, ZERO):
+                length = wp.sqrt(at_u * at_u + at_v * at_v)
+                if length >= TINY and excess / length > gap * _EDGE_HANDICAP:
+                    gap, edge, other_edge = excess / length, i, j
+                    normal = (at_u * unit(u) + at_v * unit(v)) * (wp.sign(offset) / length)
     if gap > margin:
         return 0, gap - margin
 
