@@ -183,11 +183,13 @@ def box_pairs(folder: Path, upstream: Upstream | None) -> Check:
 
 
 def scripted_episodes(folder: Path, engine: str) -> list[Check]:
-    played = _successful(folder)
-    results = _replay(played, engine, repeats=5)
+    """Drift counts the recorded failures too."""
+    episodes = load_episodes([folder])
+    played = list(zip(episodes, _replay(episodes, engine, repeats=5), strict=True))
+    results = [result for episode, result in played if episode.succeeded is not False]
     drifts = [
         result.object_drift
-        for episode, result in zip(played, results, strict=True)
+        for episode, result in played
         if episode.spec.suite_name in ("libero_spatial", "libero_object", "libero_goal")
     ]
     median, most = 1000 * np.percentile(np.array(drifts, float), [50, 90])
