@@ -139,7 +139,10 @@ def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pos
     is_moved |= abs(skill.joint_goal - joint) < 0.3 * skill.lead
     is_moved |= state.goal[skill.atom] & is_still
     rows = {
-        Phase.FETCH: (_travel(hand, before, plan.fetch_height), near(before, 0.025, 0.2)),
+        Phase.FETCH: (
+            _travel(hand, before, plan.fetch_height),
+            near(before, 0.025, 0.2) | is_still,
+        ),
         Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
         Phase.GRIP: (grasp, is_shut),
         Phase.CARRY: (
@@ -148,7 +151,7 @@ def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pos
                 pushed,
                 _travel(hand, over, plan.carry_height, began_at),
             ),
-            jnp.where(skill.is_joint, is_moved, near(over, 0.02)),
+            jnp.where(skill.is_joint, is_moved, near(over, 0.02) | is_still),
         ),
         Phase.PUT: (
             _slide(hand, put, -entry / length(entry).clip(1e-6)),
