@@ -30,7 +30,8 @@ class Probe:
 
     def run(self, **fields: npt.ArrayLike) -> dict[str, np.ndarray]:
         """Takes and gives fields of the kernel's `Env`."""
-        columns, row = self._tables.env_fields, np.zeros(self._tables.env_width, np.float32)
+        columns = self._tables.env_fields
+        row = np.zeros(max(where.stop for where in columns.values()), np.float32)
         defaults: dict[str, npt.ArrayLike] = {"scales": 1, "target_rot": self.controller.home_rot}
         for name, values in (defaults | fields).items():
             row[columns[name]] = np.ravel(values)

@@ -86,7 +86,8 @@ def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     kernel = _sealed(test)
 
     def sparse(needed: jax.Array, *args: jax.Array) -> jax.Array:
-        count = len(needed)
+        if not (count := len(needed)):
+            return needed
         rows = jnp.append(jnp.where(needed, jnp.arange(count), count), count)
         next_needed = jax.lax.cummin(rows, reverse=True)
 

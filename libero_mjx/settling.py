@@ -15,8 +15,10 @@ import numpy as np
 from libero_mjx.archives import read_npz
 from libero_mjx.errors import LiberoError
 from libero_mjx.files import cache_dir, write_atomically
-from libero_mjx.physics.settings import FUSED_CONTACTS, ON_HOST, EngineSettings
+from libero_mjx.physics.fused_limits import refusal_of_fused
+from libero_mjx.physics.settings import ON_HOST, EngineSettings
 from libero_mjx.protocols import Protocol
+from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.simulation import BEHAVIOUR_VERSION, Dynamics
@@ -34,9 +36,8 @@ def settled_starts(
 
     `fused` settles them whichever engine steps them later, so all begin where upstream does.
     """
-    # Stored starts overlap, and so have more contacts than an episode needs room for.
-    room = max(settings.max_contacts or 0, FUSED_CONTACTS)
-    settings = dataclasses.replace(settings, engine=ON_HOST, max_contacts=room)
+    engine = "cpu" if refusal_of_fused(scenes.specs) else ON_HOST
+    settings = dataclasses.replace(settings, engine=engine)
     dynamics = Dynamics(scenes, settings)
     advance = jax.jit(dynamics.advance)
     banks = []
@@ -88,8 +89,8 @@ def _cache_file(
         layout_of(scenes.specs[task_id]),
         protocol.settle_steps,
         protocol.settle_action,
-        settings.chosen_for(scenes.specs),
-        settings.max_contacts,
+        settings.engine,
+        max(settings.max_contacts or 0, LEAST_CONTACTS),
         settings.sleep,
     )
     digest = hashlib.sha256(repr(recipe).encode())

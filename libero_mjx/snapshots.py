@@ -36,9 +36,10 @@ def load_snapshot(path: str | os.PathLike[str]) -> State:
     arrays = read_npz(path, max_bytes=MAX_BYTES)
     if "format_version" not in arrays or "behaviour_version" not in arrays:
         raise InvalidValueError(f"{path} is not a snapshot: it has no version.")
-    if (version := arrays.pop("format_version").tolist()) not in (1, 2):
+    if (version := arrays.pop("format_version").tolist()) not in range(1, FORMAT_VERSION + 1):
         raise InvalidValueError(
-            f"{path}: 'format_version' is {version!r}, and this release reads 1 and 2."
+            f"{path}: 'format_version' is {version!r}, "
+            f"and this release reads 1 to {FORMAT_VERSION}."
         )
     if arrays.pop("behaviour_version").tolist() != BEHAVIOUR_VERSION:
         warnings.warn(

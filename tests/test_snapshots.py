@@ -66,7 +66,7 @@ def test_a_snapshot_of_each_format_opens(version, cause):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "'format_version' is 3, and this release reads 1 and 2"),
+        ({"format_version": 3}, "'format_version' is 3, and this release reads 1 to 2"),
         ({"format_version": None}, "not a snapshot"),
         ({"qvel": None}, "lacks the key 'qvel'"),
         ({"colour": [0, 0]}, "unknown key 'colour'"),

@@ -133,7 +133,7 @@ class Timeline:
     ) -> tuple[float, int]:
         """Steps a second, and faults. The envs start evenly spread over the loop."""
         length = len(self.actions)
-        table = self.states, self.actions, self.is_first
+        table: Any = self.states, self.actions, self.is_first
 
         @jax.jit
         def advance(state: State, phase: jax.Array, faults: jax.Array) -> Any:

@@ -132,6 +132,11 @@ class RunFolder:
         before = load_results(self.path)
         # A setting that a later release adds is absent from older folders, and so None.
         if changed := differences(before.settings, run.settings):
+            if "behaviour_version" in changed:
+                raise InvalidValueError(
+                    f"{self.path} holds a run of a release that simulates differently. It can be "
+                    "read, but only that release can finish it. Choose another folder."
+                )
             raise InvalidValueError(
                 f"{self.path} holds a run with other settings, so it cannot be resumed: there, "
                 f"{describe_differences(changed)}. Choose another folder."

@@ -35,7 +35,8 @@ class CpuEngine:
     ) -> Advanced:
         control = self._controller.substep_for(absolute)
         # What float32 leaves out of each value goes along, so that substeps lose nothing.
-        motion = jnp.stack([physics.qpos, *(pad_to(v, physics.qpos.shape) for v in physics[1:3])])
+        rates = (pad_to(rate, physics.qpos.shape) for rate in (physics.qvel, physics.warm_start))
+        motion = jnp.stack([physics.qpos, *rates])
         motion = jnp.stack([motion, jnp.zeros_like(motion)])
 
         def substep(
@@ -43,7 +44,8 @@ class CpuEngine:
         ) -> tuple[jax.Array, jax.Array, jax.Array]:
             motion, memory, fault = carry
             memory, ctrl = control(memory, robot_state(motion[0, 0], motion[0, 1]))
-            inputs = jnp.where(fault == Fault.NONE, scene, SKIPPED), ctrl.T, motion, *physics[-2:]
+            running = jnp.where(fault == Fault.NONE, scene, SKIPPED)
+            inputs = running, ctrl.T, motion, physics.scales, physics.fixture_poses
             motion, new_fault = jax.pure_callback(self._substep, (motion, fault), *inputs)
             return motion, memory, fault + new_fault
 

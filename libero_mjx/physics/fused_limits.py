@@ -1,11 +1,25 @@
 """What a scene may hold for `fused` to run it. This loads no Warp."""
 
+from collections.abc import Sequence
+
 import mujoco
 import numpy as np
 
+from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
+from libero_mjx.scene.compiler import compile_scene
+from libero_mjx.scene.layout import layout_of
 
 _GEOM = mujoco.mjtGeom
+
+
+def refusal_of_fused(specs: Sequence[TaskSpec]) -> str | None:
+    """Why it cannot run one of these tasks, as a sentence."""
+    own_scenes = {layout_of(spec): spec for spec in specs if not layout_of(spec).is_stock}
+    for spec in own_scenes.values():
+        if problem := beyond_fused(compile_scene(spec, softened=False)):
+            return f"The engine 'fused' cannot run {spec.name}, since {problem}."
+    return None
 
 
 def beyond_fused(model: mujoco.MjModel) -> str | None:

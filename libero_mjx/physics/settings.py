@@ -15,14 +15,12 @@ from libero_mjx.names import ENGINES, GRAPH_MODES
 from libero_mjx.physics.buffers import default_max_contacts
 from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine
-from libero_mjx.physics.fused_limits import beyond_fused
-from libero_mjx.scene.compiler import LEAST_CONTACTS, compile_scene
-from libero_mjx.scene.layout import layout_of
+from libero_mjx.physics.fused_limits import refusal_of_fused
+from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.scene.scenes import Scenes
 
 # In place of an engine's name, for this package's own small or repeatable work.
 ON_HOST = "auto, on the host"
-FUSED_CONTACTS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +58,7 @@ class EngineSettings:
                 raise InvalidValueError(
                     f"{name} must be a whole number from 1 to {limit}, not {value!r}."
                 )
+            object.__setattr__(self, name, value and int(value))
 
     def chosen_for(self, specs: Sequence[TaskSpec]) -> str:
         """The name of the engine that runs these tasks."""
@@ -67,27 +66,25 @@ class EngineSettings:
             return self.engine
         if self.engine == "auto" and "cuda" in jax.devices()[0].client.platform_version.lower():
             return "mjx"
-        own_scenes = {layout_of(spec): spec for spec in specs if not layout_of(spec).is_stock}
-        for spec in own_scenes.values():
-            if problem := beyond_fused(compile_scene(spec, softened=False)):
-                refusal = f"The engine 'fused' cannot run {spec.name}, since {problem}."
-                if self.engine == "fused":
-                    raise InvalidValueError(f"{refusal} Use the engine 'cpu'.")
-                warnings.warn(f"{refusal} The far slower 'cpu' takes its place.", stacklevel=1)
-                return "cpu"
-        return "fused"
+        refusal = refusal_of_fused(specs)
+        if not refusal:
+            return "fused"
+        if self.engine == "fused":
+            raise InvalidValueError(f"{refusal} Use the engine 'cpu'.")
+        warnings.warn(f"{refusal} The far slower 'cpu' takes its place.", stacklevel=1)
+        return "cpu"
 
     def uses_gpu(self, specs: Sequence[TaskSpec]) -> bool:
         return not on_cpu() and (self.engine == "fused" or self.chosen_for(specs) == "mjx")
 
     def room_for_contacts(self, scenes: Scenes) -> int:
         """In each env."""
-        engine = self.chosen_for(scenes.specs)
-        if engine == "cpu":
-            return max(self.max_contacts or 0, LEAST_CONTACTS)
-        if engine == "fused":
-            return self.max_contacts or FUSED_CONTACTS
-        return self.max_contacts or max(map(default_max_contacts, scenes.models))
+        if self.chosen_for(scenes.specs) == "mjx":
+            return self.max_contacts or max(map(default_max_contacts, scenes.models))
+        if self.engine == "fused":
+            return self.max_contacts or LEAST_CONTACTS
+        # With `auto`, a small value was meant for the pool of `mjx`.
+        return max(self.max_contacts or 0, LEAST_CONTACTS)
 
     def build(self, scenes: Scenes, controller: Controller) -> Engine:
         engine, threads = self.chosen_for(scenes.specs), self.num_threads or usable_cores()

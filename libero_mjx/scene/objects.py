@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -143,6 +144,9 @@ def _checked(path: Path) -> str:
         raise wrong('The body "object" can have no joint: the scene adds the free one.')
     if not kinds <= {"hinge", "slide"}:
         raise wrong("Its joints can only be hinges and slides.")
+    for section in ("tendon", "equality", "contact"):
+        if drawn.root.find(f"{section}/*") is not None:
+            warnings.warn(f"{path}: no engine reads its <{section}> section.", stacklevel=1)
     try:
         model = load_parts([file], visuals=False)[0].to_spec().compile()
     except ValueError as error:

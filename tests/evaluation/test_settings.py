@@ -79,7 +79,8 @@ def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
         with RunFolder(tmp_path).opened(run) as before:
             assert before.settings == run.settings
     RunFolder(tmp_path).append(stored.records)
-    with pytest.raises(lm.LiberoError, match="other settings"), RunFolder(tmp_path).opened(other):
+    refusal = pytest.raises(lm.LiberoError, match="only that release can finish it")
+    with refusal, RunFolder(tmp_path).opened(other):
         pass
     with RunFolder(tmp_path).opened(dataclasses.replace(stored, machine={})) as before:
         assert before.machine == stored.machine

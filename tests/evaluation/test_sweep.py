@@ -125,7 +125,7 @@ def rooms(monkeypatch):
 
 @pytest.mark.slow
 def test_lack_of_room_is_retried_with_more_and_then_reported_apart(rooms):
-    options = SHORT | {"episodes": 1}
+    options = SHORT | {"episodes": 1, "engine": "fused"}
     (record,) = lm.evaluate("libero_goal/8", "expert", max_contacts=16, **options).records
     assert record.success and rooms[0] == 64
 

@@ -17,6 +17,7 @@ from helpers import (
     shared_env,
 )
 
+import libero_mjx as lm
 from bench import repeatability
 
 IDLE = np.zeros(7, np.float32)
@@ -51,6 +52,49 @@ def test_whole_steps_in_free_space_follow_the_jax_controller_on_the_c_engine(abs
         ends.append(np.hstack([state.qpos[:9], state.target_rot.ravel(), state.gripper_command]))
     assert abs(state.qpos - start.qpos)[:7].max() > 0.05
     np.testing.assert_allclose(*ends, atol=1e-4)
+
+
+def test_an_empty_batch_steps():
+    env = shared_env()
+    none = jax.tree.map(lambda x: x[None][:0], env.reset_to(0))
+    assert jax.vmap(env.step)(none, np.zeros((0, 7))).qpos.shape == none.qpos.shape
+
+
+def test_a_quaternion_of_zeros_in_an_edited_state_faults():
+    env = shared_env()
+    state = env.reset_to(0)
+    for change in (
+        {"qpos": state.qpos.at[12:16].set(0)},
+        {"fixture_poses": state.fixture_poses.at[0, 3:].set(0)},
+    ):
+        assert env.step(state.replace(**change), IDLE).fault_cause == lm.Fault.NOT_FINITE
+
+
+def test_auto_has_room_for_a_bowl_in_a_bowl_whatever_was_meant_for_mjx():
+    env = lm.make("libero_spatial/0", max_contacts=64.0, num_threads=2.0)
+    state = jax.vmap(env.reset_to)(np.arange(2))
+    state = state.replace(qpos=state.qpos.at[:, 16:23].set(state.qpos[:, 9:16]))
+    assert not jax.vmap(env.step)(state, np.zeros((2, 7))).fault.any()
+
+
+LATE = """
+import threading, jax, numpy as np, libero_mjx as lm
+
+env = lm.make("libero_goal/8", num_threads=2)
+state, step = jax.vmap(env.reset_to)(np.arange(2)), jax.jit(jax.vmap(env.step))
+step(state, np.zeros((2, 7))).steps.block_until_ready()
+
+def actor():
+    threading.main_thread().join()
+    print(step(state, np.zeros((2, 7))).steps)
+
+threading.Thread(target=actor).start()
+"""
+
+
+@pytest.mark.slow
+def test_a_thread_can_step_after_the_main_one_has_returned():
+    assert "[1 1]" in subprocess.check_output([sys.executable, "-c", LATE], text=True)
 
 
 def test_python_threads_can_share_an_env():

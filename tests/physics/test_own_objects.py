@@ -1,6 +1,7 @@
 """Users' objects on `fused`, and those that it leaves to `cpu`."""
 
 import dataclasses
+import warnings
 
 import mujoco
 import numpy as np
@@ -105,3 +106,11 @@ def test_what_needs_more_is_named_and_auto_takes_cpu(tmp_path, inside, problem):
         env = lm.make(spec, num_starts=1)
         assert env.engine == "cpu"
         assert not env.step(env.reset_to(0), np.zeros(7)).fault
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert not lm.make(spec, num_starts=1, engine="cpu").reset_to(0).fault
+
+
+def test_a_section_that_is_left_out_is_named(tmp_path):
+    weld = '<equality><weld body1="object"/></equality></mujoco>'
+    with pytest.warns(UserWarning, match="toy.xml: no engine reads its <equality>"):
+        lm.register_objects(write_object(tmp_path, "toy", edit=("</mujoco>", weld)))

@@ -1,5 +1,6 @@
 """Calls the kernel from a JAX program: one launch on a GPU, and one for each thread on a CPU."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import warp as wp
 
 from libero_mjx.batching import on_cpu
 from libero_mjx.control.controller import Command, Controller
+from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics
 from libero_mjx.physics.fused.kernel import control_step
 from libero_mjx.physics.fused.tables import build_tables
@@ -55,7 +57,7 @@ class FusedEngine:
         count, columns = len(scene), self._tables.env_fields
         fields = physics._asdict() | {
             "scene": scene,
-            "fault": jnp.zeros(count),
+            "fault": jnp.full(count, Fault.UNKNOWN.value),  # stays if Ctrl-C cuts the launch short
             "action": command.action.T,
             "is_absolute": jnp.full(count, absolute),
             "target_rot": jnp.moveaxis(command.target.rot, -1, 0),
@@ -109,11 +111,16 @@ def _launch_on_threads(
         )
 
     control_step.module.load(envs.device, 1)  # or else each thread would build it
-    workers = scratch.shape[0]  # type: ignore[attr-defined]
-    others = [_helpers.submit(launch, worker) for worker in range(1, workers)]
-    launch(0)
-    for other in others:
-        other.result()
+    others = []
+    try:
+        with contextlib.suppress(RuntimeError):  # there are no helpers once `main` has returned
+            for worker in range(1, scratch.shape[0]):  # type: ignore[attr-defined]
+                others.append(_helpers.submit(launch, worker))
+        launch(0)
+    finally:  # they write to the caller's memory
+        for other in others:
+            if not other.cancel():
+                other.result()
 
 
 # These are made once for the process, since Warp keeps each for good. They hold no scene.

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SKIPPED
 from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, joined, quat, real, spatial, vec3
 from libero_mjx.physics.fused.arena import array_fields, opener
@@ -18,7 +19,7 @@ from libero_mjx.physics.fused.data import Data, Env, LinkState, TreeState, inlin
 from libero_mjx.physics.fused.dense import ISLAND_ROWS
 from libero_mjx.physics.fused.dynamics import place_links, smooth_dynamics
 from libero_mjx.physics.fused.integration import integrate
-from libero_mjx.physics.fused.model import NOTHING, Model
+from libero_mjx.physics.fused.model import FREE, NOTHING, Model
 from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
 from libero_mjx.physics.fused.solver import solve
 
@@ -30,6 +31,8 @@ _CPU_FLAGS = (
 wp.set_module_options(
     {"enable_backward": False, "max_unroll": ISLAND_ROWS, "cpu_compiler_flags": _CPU_FLAGS}
 )
+
+_NOT_FINITE = int(Fault.NOT_FINITE)
 
 # The tables begin with one directory for each scene, of these structs in turn.
 STRUCTS = (Model, Data, Env)
@@ -60,7 +63,7 @@ def control_step(
     workspace = wp.address_of(scratch[first_worker + wp.tid(), 0])
     row = _take_ticket(taken)
     while row < envs.shape[0]:
-        scene = int(envs[row, 0])
+        scene = int(envs[row, 0])  # the first field of `Env`
         if scene != SKIPPED:
             m, d, env = Model(), Data(), Env()
             directory = tables.ptr + wp.uint64(scene * DIRECTORY_BYTES)
@@ -138,7 +141,10 @@ def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     lift = joined(vec3(), -m.option[0].gravity)
     d.links[world] = LinkState(Pose(vec3(), wp.identity(3, real)), spatial(), lift)
     for link in range(world + 1, count_of(d.links)):
-        d.links[link] = LinkState(_fixture_pose(env, link - world - 1), spatial(), lift)
+        d.links[link] = LinkState(_fixture_pose(d, env, link - world - 1), spatial(), lift)
+    for link in range(world):
+        if m.links[link].kind == FREE:
+            _checked_turn(d, env.qpos, m.links[link].qpos + 3)
     for tree in range(count_of(m.trees)):
         place_links(m, d, tree)
     for cluster in range(count_of(m.clusters)):
@@ -163,11 +169,19 @@ def _load_trees(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
 
 
 @inlined
-def _fixture_pose(env: wp.ref[Env], fixture: int) -> Pose:
+def _fixture_pose(d: wp.ref[Data], env: wp.ref[Env], fixture: int) -> Pose:
     poses, at = env.fixture_poses, 7 * fixture
     pos = vec3(real(poses[at]), real(poses[at + 1]), real(poses[at + 2]))
-    turn = quat(real(poses[at + 4]), real(poses[at + 5]), real(poses[at + 6]), real(poses[at + 3]))
-    return Pose(pos, wp.quat_to_matrix(wp.normalize(turn)))
+    return Pose(pos, wp.quat_to_matrix(wp.normalize(_checked_turn(d, poses, at + 3))))
+
+
+@inlined
+def _checked_turn(d: wp.ref[Data], values: wp.array[float], at: int) -> quat:
+    """From wxyz. A quaternion of zeros is a fault."""
+    turn = quat(real(values[at + 1]), real(values[at + 2]), real(values[at + 3]), real(values[at]))
+    if wp.length_sq(turn) == ZERO:
+        d.fault = _NOT_FINITE
+    return turn
 
 
 @inlined

@@ -28,10 +28,6 @@ class Tables:
     env_fields: dict[str, slice]  # where each field of `Env` lies in a row
     scratch_bytes: int  # for each thread
 
-    @property
-    def env_width(self) -> int:
-        return max(columns.stop for columns in self.env_fields.values())
-
 
 def build_tables(
     models: Sequence[mujoco.MjModel],
