@@ -54,10 +54,9 @@ class Dynamics:
     def start(self, task_id: Any, time: Any, qpos: Any, qvel: Any, fixture_poses: Any) -> State:
         """One env as upstream's `set_init_state` leaves it, not yet observed."""
         scenes = self._scenes
-        has_no_turn = (abs(fixture_poses[:, 3:]).sum(1) == 0).any()
         fields: dict[str, Any] = {
-            "fault": has_no_turn,
-            "fault_cause": has_no_turn * np.int32(Fault.NOT_FINITE),
+            "fault": np.False_,
+            "fault_cause": np.int32(Fault.NONE),
             "steps": np.int32(0),
             "init_id": np.int32(-1),
             "task_id": task_id,

@@ -125,7 +125,10 @@ class Tasks:
             )
         qpos, qvel = jnp.split(flat[1:], [model.nq])
         poses = fixture_array(spec, fixture_poses)
-        return self._observe(self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses))
+        state = self._dynamics.start(np.int32(task_id), flat[0], qpos, qvel, poses)
+        # Here, since the padding of a suite's fixtures is zeros too.
+        has_no_turn = (abs(poses[:, 3:]).sum(1) == 0).any()
+        return self._observe(with_fault(state, has_no_turn, Fault.NOT_FINITE))
 
     def step(self, state: State, action: Any, absolute: bool = False, is_due: Any = None) -> State:
         """Where `is_due` is false, the state stays as it is, at almost no cost."""

@@ -54,3 +54,10 @@ def test_an_unknown_task_id_raises_or_faults(suite):
 def test_tasks_that_share_a_scene_share_one_model():
     suite = lm.make_suite("libero_goal", engine="fused", protocol="raw")
     assert (suite.num_tasks, len(suite._tasks.scenes.models)) == (10, 1)
+
+
+def test_sampled_starts_are_sound_where_tasks_have_unequal_numbers_of_fixtures():
+    suite = lm.make_suite(["libero_object/0", "libero_goal/8"], protocol="raw")
+    state = jax.vmap(suite.sample_start, (None, 0))(jax.random.key(0), np.arange(2))
+    assert not state.fixture_poses[0].any() and state.fixture_poses[1].any()
+    assert not jax.vmap(suite.step)(state, np.zeros((2, 7))).fault.any()
