@@ -9,7 +9,7 @@ from libero_mjx.control.controller import Controller
 from libero_mjx.control.osc import Gains
 from libero_mjx.physics.fused.arena import array_fields
 from libero_mjx.physics.fused.data import Data
-from libero_mjx.physics.fused.kernel import control_step
+from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.model import Model
 from libero_mjx.physics.fused.tables import build_tables
 
@@ -37,9 +37,9 @@ class Probe:
             row[columns[name]] = np.ravel(values)
         rows = wp.array(row[None], dtype=float, device="cpu")
         self._scratch.zero_()
-        taken = wp.zeros(1, dtype=int, device="cpu")
+        tickets = wp.zeros(TICKETS, dtype=int, device="cpu")
         wp.launch(
-            control_step, 1, [self._words, 0, rows, taken, self._scratch], device="cpu", block_dim=1
+            control_step, 1, [self._words, rows, tickets, self._scratch], device="cpu", block_dim=1
         )
         return {name: rows.numpy()[0, where] for name, where in columns.items()}
 

@@ -75,8 +75,8 @@ def _step_on_request(cores: list[int], requests: Connection) -> None:
         inputs = row((timeline.states, timeline.actions), phases)
         return functools.partial(jax.jit(jax.vmap(env.step)), *inputs)
 
-    while True:
-        step, steps, started = batch(*requests.recv()), 0, time.perf_counter()
+    while request := requests.recv():
+        step, steps, started = batch(*request), 0, time.perf_counter()
         while time.perf_counter() - started < 0.25:
             steps += len(jax.block_until_ready(step()).steps)
         requests.send(steps / (time.perf_counter() - started))
@@ -100,6 +100,8 @@ def two_cores(rounds: int = 12) -> dict[str, float]:
     for request in itertools.product(TASKS, ("episode", "random")):
         rate(workers, request)  # compiles
         rates.append(np.mean([[rate(side, request) for side in sides] for _ in range(rounds)], 0))
+    for worker in workers:
+        worker.send(None)
     threads, processes, one = map(statistics.geometric_mean, np.transpose(rates))
     return {
         "two_threads_over_processes": threads / processes,

@@ -33,6 +33,8 @@ wp.set_module_options(
 )
 
 _NOT_FINITE = int(Fault.NOT_FINITE)
+# Counters that begin at zero, by which threads share out the rows.
+_FOR_SCRATCH, _FOR_ENV, TICKETS = range(3)
 
 # The tables begin with one directory for each scene, of these structs in turn.
 STRUCTS = (Model, Data, Env)
@@ -43,25 +45,24 @@ _open_model, _open_data, _open_env = map(opener, STRUCTS)
 # Warp's own atomics are plain additions on a CPU, where it expects one thread.
 @wp.func_native("""
 #ifdef __CUDA_ARCH__
-return atomicAdd(counter.data, 1);
+return atomicAdd(tickets.data + kind, 1);
 #else
-return __atomic_fetch_add(counter.data, 1, __ATOMIC_RELAXED);
+return __atomic_fetch_add(tickets.data + kind, 1, __ATOMIC_RELAXED);
 #endif
 """)
-def _take_ticket(counter: wp.array[int]) -> int: ...
+def _take_ticket(tickets: wp.array[int], kind: int) -> int: ...
 
 
 @wp.kernel
 def control_step(
     tables: wp.array[int],
-    first_worker: int,
     envs: wp.array2d[float],
-    taken: wp.array[int],
+    tickets: wp.array[int],
     scratch: wp.array2d[int],
 ) -> None:
     """Each thread takes envs until none is left, and works on them in its own row of `scratch`."""
-    workspace = wp.address_of(scratch[first_worker + wp.tid(), 0])
-    row = _take_ticket(taken)
+    workspace = wp.address_of(scratch[_take_ticket(tickets, _FOR_SCRATCH), 0])
+    row = _take_ticket(tickets, _FOR_ENV)
     while row < envs.shape[0]:
         scene = int(envs[row, 0])  # the first field of `Env`
         if scene != SKIPPED:
@@ -71,7 +72,7 @@ def control_step(
             _open_data(d, workspace, directory)
             _open_env(env, wp.address_of(envs[row, 0]), directory)
             _step(m, d, env)
-        row = _take_ticket(taken)
+        row = _take_ticket(tickets, _FOR_ENV)
 
 
 @inlined

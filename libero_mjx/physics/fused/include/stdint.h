@@ -1,0 +1,1 @@
+// Empty, since Warp's own headers have these types.
