@@ -72,13 +72,13 @@ def _step_on_request(cores: list[int], requests: Connection) -> None:
         env = lm.make(task, engine="fused", protocol="raw", num_threads=len(cores))
         timeline = Timeline(env, workloads(task)[workload])
         phases = np.arange(128) * len(timeline.actions) // 128
-        inputs = row((timeline.states, timeline.actions), phases)
+        inputs = jax.device_put(row((timeline.states, timeline.actions), phases))
         return functools.partial(jax.jit(jax.vmap(env.step)), *inputs)
 
     while request := requests.recv():
         step, steps, started = batch(*request), 0, time.perf_counter()
         while time.perf_counter() - started < 0.25:
-            steps += len(jax.block_until_ready(step()).steps)
+            steps += sum(map(len, jax.block_until_ready([step().steps for _ in range(4)])))
         requests.send(steps / (time.perf_counter() - started))
 
 
