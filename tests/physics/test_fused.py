@@ -19,6 +19,7 @@ from helpers import (
 
 import libero_mjx as lm
 from bench import repeatability
+from libero_mjx.physics.settings import ON_HOST
 
 IDLE = np.zeros(7, np.float32)
 
@@ -92,9 +93,46 @@ threading.Thread(target=actor).start()
 """
 
 
+INTERRUPTED = """
+import os, signal, threading, jax, numpy as np, libero_mjx as lm
+
+env = lm.make("libero_goal/8", num_threads=2)
+state = jax.vmap(env.reset_to)(np.arange(32))
+
+@jax.jit  # with a callback, JAX runs it on the main thread
+def step(state):
+    return jax.pure_callback(np.copy, state.qpos, jax.vmap(env.step)(state, np.ones((32, 7))).qpos)
+
+expected = np.asarray(step(state))
+for _ in range(5):
+    try:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        while (np.asarray(step(state)) == expected).all():
+            pass
+    except BaseException:
+        print("caught")
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_can_be_caught_around_a_program_that_calls_the_host():
+    printed = subprocess.check_output([sys.executable, "-c", INTERRUPTED], text=True, timeout=300)
+    assert printed.count("caught") == 5
+
+
 @pytest.mark.slow
 def test_a_thread_can_step_after_the_main_one_has_returned():
     assert "[1 1]" in subprocess.check_output([sys.executable, "-c", LATE], text=True)
+
+
+@pytest.mark.slow
+def test_a_program_on_a_gpu_gets_the_same_bits_from_the_host(monkeypatch):
+    state, actions = jax.vmap(shared_env().reset_to)(np.arange(5)), random_actions(5)
+    expected = jax.vmap(shared_env().step)(state, actions)
+    monkeypatch.setattr("libero_mjx.physics.fused.engine.on_cpu", lambda: False)
+    for engine in (ON_HOST, "fused"):  # the second is the GPU's call, which Warp runs here too
+        env = lm.make(shared_env().spec, engine=engine, num_threads=2)
+        assert_same_bits(jax.vmap(env.step)(state, actions), expected)
 
 
 def test_python_threads_can_share_an_env():
