@@ -1,6 +1,6 @@
-"""Whether memory grows over 1,000 resets with cameras, or over all 130 tasks in one process.
+"""Whether memory grows over 1,000 resets with cameras, or as all 130 tasks are stepped in turn.
 
-python -m bench.memory [--renderer warp] [--every N]
+python -m bench.memory [--renderer warp] [--no-cameras] [--every N]
 """
 
 import argparse
@@ -20,10 +20,12 @@ def megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--renderer", default="opengl")
+    parser.add_argument("--cameras", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--every", type=int, default=1, help="take only every Nth task")
     parser.add_argument("--resets", type=int, default=1000)
     args = parser.parse_args()
-    settings = {"engine": "fused", "protocol": "raw", "cameras": True, "renderer": args.renderer}
+    settings = {"engine": "fused", "protocol": "raw", "renderer": args.renderer}
+    settings["cameras"] = args.cameras
 
     env = lm.make("libero_10/0", **settings)
     for count in range(1, args.resets + 1):
@@ -34,7 +36,7 @@ def main() -> None:
     used = []
     for name in lm.get_task_names()[:: args.every]:
         env = lm.make(name, **settings)
-        jax.block_until_ready(env.reset_to(0))
+        jax.block_until_ready(env.step(env.reset_to(0), np.zeros(7)))
         used.append(megabytes())
         if len(used) % 10 == 0:
             print(

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from libero_mjx import forks  # noqa: F401  (it must be loaded before a fork)
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.catalog import get_suite_names, get_suite_task_names, get_task_names, get_task_spec
 from libero_mjx.errors import LiberoError

@@ -5,6 +5,7 @@ arithmetic runs in kernels of one fixed shape that XLA may not merge with the co
 """
 
 import itertools
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from libero_mjx.errors import UnavailableError
 from libero_mjx.memory import check_fits
-from libero_mjx.tables import pad_to
+from libero_mjx.tables import pad_to, row
 
 TILE = 32  # envs that a kernel with envs on its last axis handles at once
 
@@ -45,6 +46,9 @@ def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
     """Turns a function of a leading env axis into one of a single env.
 
     Any nesting of `vmap` around the result reaches `batched` as one flat batch.
+
+    JAX keeps `batched` for as long as a jitted function that called it lives. So `batched` must
+    not refer to that function, or to an object that holds it: neither would ever be freed.
     """
     flat = jax.custom_batching.custom_vmap(batched)
 
@@ -100,6 +104,29 @@ def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         )[1]
 
     return sparse
+
+
+def only_where(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(*args) if is_due else otherwise`, as a function of `is_due, otherwise, *args`.
+
+    It takes one env. Under `vmap`, `lax.cond` would run `function` for every env, and this runs it
+    for those that are due: one by one on a CPU, and an eighth of the batch at a time on a GPU.
+    """
+
+    def batched(is_due: jax.Array, otherwise: Any, *args: Any) -> Any:
+        if not (count := len(is_due)):
+            return otherwise
+        size = 1 if on_cpu() else math.ceil(count / 8)
+        (due,) = jnp.nonzero(is_due, size=size * math.ceil(count / size), fill_value=count)
+
+        def run_group(index: jax.Array, results: Any) -> Any:
+            rows = due.reshape(-1, size)[index]
+            new = jax.vmap(function)(*row(args, rows))
+            return jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)
+
+        return jax.lax.fori_loop(0, (is_due.sum() + size - 1) // size, run_group, otherwise)
+
+    return over_envs(batched)
 
 
 def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,15 +1,17 @@
 """Suites, task names and task orders. Importing this loads neither JAX nor MuJoCo."""
 
+import dataclasses
 import functools
 import json
 import os
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 from libero_mjx.assets.store import fetch
 from libero_mjx.bddl.parser import read_task
-from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, unknown
 
 Task = str | os.PathLike[str] | TaskSpec
@@ -100,7 +102,49 @@ def resolve_task(task: Task) -> TaskSpec:
         raise InvalidTypeError(f"A task is a name such as 'libero_goal/0' or a path, not {task!r}.")
     if _is_stock(task):
         return get_task_spec(str(task))
-    return read_task(Path(task).expanduser())
+    spec = read_task(Path(task).expanduser())
+    if problem := misleading_name(spec):
+        warnings.warn(problem, stacklevel=1)
+    return spec
+
+
+def as_stock(spec: TaskSpec) -> TaskSpec:
+    """A copy of a stock task under its name is that task, and has its starts. Others stay."""
+    if spec.name in _SUITE_OF:
+        stock = get_task_spec(spec.name)
+        if dataclasses.replace(spec, suite_name=stock.suite_name) == stock:
+            return stock
+    return spec
+
+
+def misleading_name(spec: TaskSpec) -> str | None:
+    """Prompts come from the file's name, so under a stock name they ask for the stock task."""
+    if spec.name not in _SUITE_OF:
+        return None
+    stock = get_task_spec(spec.name)
+    if _essence(spec.goal) != _essence(stock.goal):
+        change = f"another goal, {spec.goal}"
+    elif spec.language_instruction.lower() != stock.language_instruction.lower():
+        change = "another :language"
+    else:
+        return None
+    return (
+        f"{spec.problem_location.source} has a stock task's name but {change}. The prompt made "
+        f"from its name is {spec.instruction!r}, and its :language is "
+        f"{spec.language_instruction!r}. To prompt with that, evaluate with language='bddl'."
+    )
+
+
+def _essence(formula: Formula) -> Hashable:
+    """Equal for goals that differ only in letter case, order, or an And around one part."""
+    if isinstance(formula, Predicate):
+        return formula.key.lower()
+    parts = frozenset(map(_essence, formula.operands))
+    return (
+        next(iter(parts))
+        if len(parts) == 1 and formula.operator != "not"
+        else (formula.operator, parts)
+    )
 
 
 def resolve_tasks(tasks: str | Iterable[Task]) -> tuple[TaskSpec, ...]:

@@ -1,9 +1,12 @@
 """The errors that bad input raises. The CLI prints them without a traceback."""
 
+import contextlib
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+_USERS_NOTE = "This was raised in code that you gave to libero_mjx."
 
 
 class LiberoError(Exception):
@@ -44,6 +47,21 @@ class BatchTooLargeError(LiberoError, MemoryError):
 
 class BddlError(InvalidValueError):
     """A task file is wrong. The message starts with `file:line:column`."""
+
+
+@contextlib.contextmanager
+def users_code() -> Iterator[None]:
+    """Marks the errors inside, so that a command shows them with their traceback."""
+    try:
+        yield
+    except Exception as error:
+        if not is_from_users_code(error):
+            error.add_note(_USERS_NOTE)
+        raise
+
+
+def is_from_users_code(error: BaseException) -> bool:
+    return _USERS_NOTE in getattr(error, "__notes__", ())
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from libero_mjx.scene import panda
 from libero_mjx.state import State
 from libero_mjx.steppable import step_if
 from libero_mjx.suite import Suite
-from libero_mjx.training.demonstrations import MAX_STEPS, load_demonstrations
+from libero_mjx.training.demonstration_files import MAX_STEPS, load_demonstrations
 
 _HDF5 = (".hdf5", ".h5")
 _FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")

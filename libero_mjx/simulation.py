@@ -13,6 +13,7 @@ from libero_mjx.control.controller import Command, Controller
 from libero_mjx.control.osc import Gains, Target
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.faults import Fault
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
 from libero_mjx.observation import observe, observed_in
@@ -34,6 +35,7 @@ _NO_LIMIT = np.iinfo(np.int32).max
 
 
 def check_one_env(scenes: Scenes, state: State) -> None:
+    refuse_forked_child()
     if state.qpos.shape != (scenes.nq,):
         raise InvalidValueError(
             f"The state's qpos has shape {state.qpos.shape}, not ({scenes.nq},). "
@@ -164,13 +166,20 @@ def _is_sound(state: State) -> jax.Array:
 
 
 def _stamp(state: State) -> jax.Array:
-    """A checksum of where everything but the robot is. Padding does not change it."""
-
-    def checksum(values: jax.Array) -> jax.Array:
+    """A checksum of how everything but the robot lies and moves. Padding does not change it."""
+    others = slice(panda.ROBOT.stop, None)
+    fields = state.qpos[:, others], state.qvel[:, others], state.fixture_poses
+    total = jnp.zeros(len(state.qpos), jnp.uint32)
+    for index, field in enumerate(fields):
+        values = jax.vmap(jnp.ravel)(field).astype(jnp.float32)
+        places = index + len(fields) * np.arange(values.shape[1], dtype=np.uint32)
         bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
-        weights = 2 * np.arange(np.prod(values.shape[1:]), dtype=np.uint32) + 1
-        return jnp.sum(
-            bits * weights.reshape(1, *values.shape[1:]), range(1, values.ndim), jnp.uint32
-        )
+        total += _scrambled(_scrambled(bits) * (2 * places + 1)).sum(1, jnp.uint32)
+    return total
 
-    return checksum(state.qpos[:, panda.ROBOT.stop :]) ^ checksum(state.fixture_poses)
+
+def _scrambled(bits: Any) -> Any:
+    """MurmurHash3's finaliser, which keeps 0. In a plain sum, two changes of sign would cancel."""
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+    return bits ^ bits >> 16

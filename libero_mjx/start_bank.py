@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,7 +67,7 @@ class StartBank:
             else tuple(range(self._count))
             for task_id in tasks
         )
-        self.draw = jax.jit(over_envs(for_each_env(self._draw)))
+        self.draw: Callable[[jax.Array, Any], Drawn] = jax.jit(self._draw)
 
     @functools.cached_property
     def settled(self) -> State:
@@ -99,7 +99,12 @@ class StartBank:
         )
 
     def _draw(self, key: jax.Array, task_id: jax.Array) -> Drawn:
-        return draw_start(row(self.tables, task_id), key)
+        tables = self.tables
+
+        def draw(key: jax.Array, task_id: jax.Array) -> Drawn:
+            return draw_start(row(tables, task_id), key)
+
+        return over_envs(for_each_env(draw))(key, task_id)
 
 
 def write_sampled_bundles(

@@ -2,6 +2,7 @@
 
 import chex
 
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.render.viewable import Viewable
 from libero_mjx.state import State
 from libero_mjx.tasks import Tasks
@@ -30,9 +31,15 @@ class Steppable(Viewable):
         return self._tasks.settle(state)
 
     def vary(
-        self, state: State, *, mass: chex.Numeric = 1.0, friction: chex.Numeric = 1.0
+        self,
+        state: State,
+        *,
+        mass: chex.Numeric | None = None,
+        friction: chex.Numeric | None = None,
     ) -> State:
         """The same state with other physics, which it keeps from step to step.
+
+        A factor that is given replaces the state's. One that is left out stays as it is.
 
         Args:
             mass: A factor on the file's mass and inertia of every object, or one for each.
@@ -48,4 +55,5 @@ def step_if(env: Steppable, is_due: chex.Array, state: State, action: chex.Array
 
 def tasks_of(env: Steppable) -> Tasks:
     """For the parts of this package that build on an env."""
+    refuse_forked_child()
     return env._tasks

@@ -10,6 +10,7 @@ import jax
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.render.camera import Size
 from libero_mjx.render.cameras import CameraSettings
@@ -18,6 +19,7 @@ from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.start_bank import StartSettings
 from libero_mjx.state import State
 from libero_mjx.steppable import Steppable
+from libero_mjx.tables import random_index
 from libero_mjx.tasks import Tasks
 
 
@@ -91,5 +93,6 @@ class Suite(Steppable):
     def _with_task(self, key: chex.PRNGKey, task_id: chex.Numeric | None) -> tuple[Any, Any]:
         if task_id is not None:
             return key, task_id
+        refuse_forked_child()
         key, task_key = jax.random.split(key)
-        return key, jax.random.randint(task_key, (), 0, self.num_tasks)
+        return key, random_index(task_key, self.num_tasks)

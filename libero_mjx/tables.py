@@ -22,7 +22,7 @@ def stack_padded(trees: Sequence[Tree]) -> Tree:
     """Stacks pytrees of NumPy arrays, padding each leaf with zeros, in 32-bit types."""
 
     def stack(*leaves: Any) -> np.ndarray:
-        shape = np.max([np.shape(leaf) for leaf in leaves], axis=0)
+        shape = np.max([np.shape(leaf) for leaf in leaves], axis=0).tolist()
         stacked = np.stack([pad_to(leaf, shape) for leaf in leaves])
         return stacked.astype(
             {"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[stacked.dtype.kind]
@@ -34,6 +34,11 @@ def stack_padded(trees: Sequence[Tree]) -> Tree:
 def row(table: Tree, index: Any) -> Tree:
     """`column[index]` of every leaf. An index out of range takes the nearest row."""
     return jax.tree.map(lambda column: _entry(column, index), table)
+
+
+def random_index(key: jax.Array, count: Any, shape: tuple[int, ...] = ()) -> jax.Array:
+    """From 0 to `count` - 1. In 32 bits, so that `jax_enable_x64` changes no draw."""
+    return jax.random.randint(key, shape, 0, count, jnp.int32)
 
 
 @jax.jit  # so that columns of one shape are traced once

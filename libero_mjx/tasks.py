@@ -1,6 +1,7 @@
 """What `Env` and `Suite` share: some tasks, stepped by one program."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from libero_mjx.compile_cache import enable_compilation_cache
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from libero_mjx.faults import Fault
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol, get_protocol
 from libero_mjx.render.cameras import Cameras, CameraSettings
@@ -25,7 +27,7 @@ from libero_mjx.simulation import Dynamics, Judge, check_one_env, unobserved
 from libero_mjx.start_bank import StartBank, StartSettings
 from libero_mjx.starts.sampler import Drawn, no_room
 from libero_mjx.state import State, VariedState, with_fault
-from libero_mjx.tables import row
+from libero_mjx.tables import random_index, row
 
 
 class Tasks:
@@ -38,6 +40,7 @@ class Tasks:
         camera_settings: CameraSettings,
         mask_objects: bool,
     ) -> None:
+        refuse_forked_child()
         enable_compilation_cache()
         self.protocol = get_protocol(protocol)
         self.engine = settings.chosen_for(specs)
@@ -45,17 +48,19 @@ class Tasks:
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in specs)
         self.is_on_gpu = settings.uses_gpu(specs)
         self.cameras = Cameras(scenes, camera_settings, prefer_device=self.is_on_gpu)
-        self._judge = judge = Judge(scenes, self.max_steps, mask_objects)
-        self._dynamics = Dynamics(scenes, settings)
+        judge = Judge(scenes, self.max_steps, mask_objects)
+        self._dynamics = dynamics = Dynamics(scenes, settings)
 
         self.starts = StartBank(scenes, self.protocol, settings, start_settings)
         self.init_ids = self.starts.init_ids
         self._start_counts = np.array([len(ids) for ids in self.init_ids], np.int32)
 
-        # Jitted, so that calls outside `jit` compile once too.
-        self._observe = jax.jit(self._with_pictures(over_envs(judge)))
-        self._step = {absolute: jax.jit(self._stepper(absolute)) for absolute in (False, True)}
-        self._settle = jax.jit(self._with_pictures(over_envs(self._settled)))
+        self._observe = self._compiled(judge)
+        self._step = {
+            absolute: self._compiled(functools.partial(_stepped, dynamics, judge, absolute))
+            for absolute in (False, True)
+        }
+        self._settle = self._compiled(functools.partial(_settled, dynamics, judge, self.protocol))
         self._draw = jax.jit(self._draw)  # type: ignore[method-assign]
         self._look_up = jax.jit(self._look_up)  # type: ignore[method-assign]
         self._sample = jax.jit(self._sample)  # type: ignore[method-assign]
@@ -95,6 +100,10 @@ class Tasks:
     def vary(self, state: State, mass: Any, friction: Any) -> State:
         self._check_state(state, "vary takes a State")
         count = len(state.obs["object_pos"])
+        if mass is None:
+            mass = state.mass_scale if isinstance(state, VariedState) else 1.0
+        if friction is None:
+            friction = state.friction_scale if isinstance(state, VariedState) else 1.0
         mass, friction = jnp.asarray(mass, jnp.float32), jnp.asarray(friction, jnp.float32)
         if mass.shape not in ((), (count,)) or friction.shape != ():
             raise InvalidValueError(
@@ -161,23 +170,19 @@ class Tasks:
                 f"Its init ids are {valid}."
             )
 
-    def _stepper(self, absolute: bool) -> Callable[..., State]:
-        def step(state: State, action: jax.Array, is_due: jax.Array) -> State:
-            return self._judge(self._dynamics.advance(state, action, is_due, absolute))
+    def _compiled(self, batched: Callable[..., State]) -> Callable[..., State]:
+        """For one env, with its pictures. Jitted, so that calls outside `jit` compile once too."""
+        of_one_env, cameras = over_envs(batched), self.cameras
 
-        return self._with_pictures(over_envs(step))
-
-    def _with_pictures(self, function: Callable[..., State]) -> Callable[..., State]:
+        @jax.jit
         def observed(*args: Any) -> State:
-            state = function(*args)
-            return dataclasses.replace(state, obs=state.obs | self.cameras.observe(state))
+            state = of_one_env(*args)
+            return dataclasses.replace(state, obs=state.obs | cameras.observe(state))
 
         return observed
 
     def _draw(self, key: chex.PRNGKey, task_id: Any) -> State:
-        return self._gather(
-            task_id, jax.random.randint(key, (), 0, row(self._start_counts, task_id)), True
-        )
+        return self._gather(task_id, random_index(key, row(self._start_counts, task_id)), True)
 
     def _look_up(self, init_id: Any, task_id: Any) -> State:
         ids = row(self.starts.settled.init_id, task_id)
@@ -194,28 +199,41 @@ class Tasks:
         drawn = self.starts.draw(key, task_id)
         return self.start_at(task_id, drawn), drawn.unplaced
 
-    def _settled(self, state: State) -> State:
-        action = jnp.tile(jnp.array(self.protocol.settle_action), (len(state.qpos), 1))
-        if count := self.protocol.settle_steps:
-            state = jax.lax.fori_loop(
-                0, count, lambda _, s: self._dynamics.advance(s, action), state
-            )
-        return self._judge(dataclasses.replace(state, steps=jnp.zeros_like(state.steps)))
-
     def _check_state(self, state: State, rule: str, one_env: bool = True) -> None:
+        refuse_forked_child()
         if not isinstance(state, State):
             raise InvalidTypeError(f"{rule}, not {type(state).__name__}.")
         if one_env:
             check_one_env(self.scenes, state)
 
     def _checked_task_id(self, task_id: Any) -> Any:
+        refuse_forked_child()
         task_id, count = _scalar_index("task_id", task_id), len(self.scenes.specs)
         if isinstance(task_id, int) and task_id not in range(count):
             raise OutOfRangeError(f"Task ids run from 0 to {count - 1}, not {task_id}.")
         return task_id
 
 
+def _stepped(
+    dynamics: Dynamics,
+    judge: Judge,
+    absolute: bool,
+    state: State,
+    action: jax.Array,
+    is_due: jax.Array,
+) -> State:
+    return judge(dynamics.advance(state, action, is_due, absolute))
+
+
+def _settled(dynamics: Dynamics, judge: Judge, protocol: Protocol, state: State) -> State:
+    action = jnp.tile(jnp.array(protocol.settle_action, jnp.float32), (len(state.qpos), 1))
+    if count := protocol.settle_steps:
+        state = jax.lax.fori_loop(0, count, lambda _, s: dynamics.advance(s, action), state)
+    return judge(dataclasses.replace(state, steps=jnp.zeros_like(state.steps)))
+
+
 def _one_key(key: chex.PRNGKey) -> jax.Array:
+    refuse_forked_child()
     is_typed = jax.dtypes.issubdtype(jnp.asarray(key).dtype, jax.dtypes.prng_key)
     if jnp.ndim(key) != (0 if is_typed else 1):
         raise InvalidTypeError(

@@ -3,10 +3,12 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import DATA
+from helpers import BOWL_ON_PLATE, DATA, TASK
 
 import libero_mjx as lm
 from libero_mjx import catalog
+from libero_mjx.bddl.parser import parse_task
+from libero_mjx.bddl.printer import format_task
 
 
 def test_suites():
@@ -72,3 +74,25 @@ def test_listing_imports_neither_jax_nor_mujoco():
         "assert not {'jax', 'mujoco'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warning"),
+    [
+        ("(On akita_black_bowl_1 plate_1)", "(On wine_bottle_1 plate_1)", "another goal"),
+        ("bowl on the plate", "dish on the plate", "another :language"),
+        ("(And (On akita_black_bowl_1 plate_1))", "(on Akita_black_bowl_1 plate_1)", None),
+    ],
+)
+def test_a_stock_name_on_another_task_is_warned_of(tmp_path, recwarn, old, new, warning):
+    text = format_task(lm.get_task_spec(BOWL_ON_PLATE))
+    assert old in text
+    (file := tmp_path / f"{BOWL_ON_PLATE}.bddl").write_text(text.replace(old, new))
+    catalog.resolve_task(file)
+    assert [warning in str(each.message) for each in recwarn] == [True] * bool(warning)
+
+
+def test_the_order_of_objects_tells_tasks_apart():
+    bowl, plate = "bowl_1 - akita_black_bowl", "plate_1 - plate"
+    swapped = TASK.replace(bowl, "").replace(plate, f"{plate} {bowl}")
+    assert parse_task(TASK) == parse_task(TASK) != parse_task(swapped)

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import pickle
 
 import chex
@@ -18,6 +19,8 @@ from helpers import (
 )
 
 import libero_mjx as lm
+from libero_mjx import training
+from libero_mjx.simulation import _stamp
 
 
 def starts(env, *shape):
@@ -83,10 +86,40 @@ def test_a_policy_gradient_can_be_taken_around_step():
 
 
 def test_64_bit_mode_changes_nothing():
-    env, action = shared_env(), random_actions()
+    def everything():
+        env, key = shared_env(), jax.random.key(0)
+        sampled = env.settle(env.sample_start(key))
+        rollout = training.rollout(env, lm.expert(env), env.reset(key), key, 3)
+        return sampled, rollout, training.reward_function(env, "dense")(rollout.state)
+
     with jax.enable_x64():
-        state = env.step(env.reset_to(0), action)
-    assert_same_bits(state, env.step(env.reset_to(0), action))
+        wide = everything()
+    assert_same_bits(wide, everything())
+
+
+def test_a_bowl_falls_when_its_cabinet_is_mirrored_away():
+    env = lm.make("libero_spatial/9", engine="fused")
+    asleep = play(env, env.reset_to(0), np.zeros((40, 7)))
+    cabinet = env.fixture_names.index("wooden_cabinet_1")
+    poses = asleep.fixture_poses.at[cabinet, :2].multiply(-1)
+    moved = play(env, dataclasses.replace(asleep, fixture_poses=poses), np.zeros((3, 7)))
+    assert (asleep.obs["object_pos"] - moved.obs["object_pos"])[0, 2] > 0.05
+
+
+def test_any_edit_of_one_or_two_values_changes_the_stamp_that_sleep_rests_on():
+    state = shared_env().reset_to(0)
+    values = np.hstack([state.qpos, state.qvel + 1, state.fixture_poses.ravel()])
+    robot = np.r_[:9, len(state.qpos) : len(state.qpos) + 9]
+    places = np.setdiff1d(np.flatnonzero(values), robot)
+    pairs = list(itertools.combinations_with_replacement(places, 2))
+    negated, swapped = np.tile(values, (2, len(pairs), 1))
+    for index, (a, b) in enumerate(pairs):
+        negated[index, [a, b]], swapped[index, [a, b]] = -values[[a, b]], values[[b, a]]
+    rows = np.unique(np.vstack([values, negated, swapped]), axis=0)
+    qpos, qvel, poses = np.hsplit(rows, np.cumsum([len(state.qpos), len(state.qvel)]))
+    stamps = _stamp(dataclasses.replace(state, qpos=qpos, qvel=qvel, fixture_poses=poses))
+    (original,) = np.flatnonzero((rows == values).all(1))
+    assert (stamps == stamps[original]).sum() == 1 < len(rows)
 
 
 def test_reset_draws_every_start_and_equals_reset_to():

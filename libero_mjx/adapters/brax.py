@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import select
+from libero_mjx.batching import only_where
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, require_extra
 from libero_mjx.state import State
@@ -50,17 +50,23 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
 
     def reset(self, rng: jax.Array) -> Any:
         state, zero = self._starts.reset(rng, self._pool).state, jnp.float32(0)
-        return _base.State(state, self._observe(state), zero, zero, {"success": zero}, {})
+        metrics, info = {"success": zero}, {"has_succeeded": zero}
+        return _base.State(state, self._observe(state), zero, zero, metrics, info)
 
     def step(self, state: Any, action: jax.Array) -> Any:
         before = state.pipeline_state
         after = self._env.step(before, action)
+        # Brax sums a metric over an episode, so only the first success counts. Its own auto-reset
+        # leaves `info` as it is.
+        had_succeeded = state.info["has_succeeded"] * (before.steps > 0)
+        has_succeeded = jnp.maximum(had_succeeded, after.success)
         return state.replace(
             pipeline_state=after,
             obs=self._observe(after),
             reward=self._reward(after),
             done=jnp.maximum(state.done, after.fault | (after.success & self._ends)),
-            metrics=state.metrics | {"success": after.success.astype(jnp.float32)},
+            metrics=state.metrics | {"success": has_succeeded - had_succeeded},
+            info=state.info | {"has_succeeded": has_succeeded},
         )
 
     @property
@@ -93,27 +99,42 @@ def wrap_for_training(
     if not hasattr(jax, "device_put_replicated"):
         vars(jax)["device_put_replicated"] = _replicated
     batched = _training.VmapWrapper(env)
-    return _NewStarts(_training.EpisodeWrapper(batched, episode_length, action_repeat))
+    return _NewStarts(_training.EpisodeWrapper(batched, episode_length, action_repeat), env)
 
 
 class _NewStarts(_base.Wrapper):  # type: ignore[name-defined]
+    def __init__(self, batched: Any, one_env: Any) -> None:
+        super().__init__(batched)
+
+        def new_start(rng: jax.Array) -> tuple[Any, ...]:
+            rng = jax.random.fold_in(rng, 1)
+            fresh = one_env.reset(rng)
+            return fresh.pipeline_state, fresh.obs, rng
+
+        self._new_starts = jax.vmap(only_where(new_start))
+
     def reset(self, rng: jax.Array) -> Any:
         rng = jax.random.key_data(rng)  # Brax takes the batch's shape from keys of the old kind
         state = self.env.reset(rng)
         return state.replace(info=state.info | {"rng": rng})
 
     def step(self, state: Any, action: jax.Array) -> Any:
-        steps = jnp.where(state.done, 0, state.info["steps"])
-        cleared = state.replace(done=jnp.zeros_like(state.done), info=state.info | {"steps": steps})
+        info = {
+            name: jnp.where(state.done, 0, state.info[name]) for name in ("steps", "has_succeeded")
+        }
+        cleared = state.replace(done=jnp.zeros_like(state.done), info=state.info | info)
         state = self.env.step(cleared, action)
-        rng = jax.vmap(jax.random.fold_in, (0, None))(state.info["rng"], 1)
-        fresh = self.env.reset(rng)
-        pipeline_state, obs, rng = select(
-            state.done > 0,
-            (fresh.pipeline_state, fresh.obs, rng),
-            (state.pipeline_state, state.obs, state.info["rng"]),
+        going_on = state.pipeline_state, state.obs, state.info["rng"]
+        pipeline_state, obs, rng = self._new_starts(state.done > 0, going_on, state.info["rng"])
+        # Of an action's repeats, Brax keeps only the last one's metrics.
+        has_succeeded = state.info["has_succeeded"]
+        totals = state.info["episode_metrics"] | {"success": has_succeeded}
+        return state.replace(
+            pipeline_state=pipeline_state,
+            obs=obs,
+            metrics=state.metrics | {"success": has_succeeded - info["has_succeeded"]},
+            info=state.info | {"rng": rng, "episode_metrics": totals},
         )
-        return state.replace(pipeline_state=pipeline_state, obs=obs, info=state.info | {"rng": rng})
 
 
 def _replicated(tree: Any, devices: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from libero_mjx.adapters.programs import Pictures, Programs, checked_actions
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.render.camera import Size, height_and_width
 from libero_mjx.state import State
 
@@ -41,6 +42,7 @@ class Episodes:
 
     @property
     def state(self) -> State:
+        refuse_forked_child()
         if self._state is None:
             raise InvalidValueError("There is no episode yet. Reset every env first.")
         return self._state
@@ -57,6 +59,7 @@ class Episodes:
 
     def begin(self, mask: np.ndarray, init_ids: Sequence[int]) -> None:
         """Takes one id for each env in `mask`."""
+        refuse_forked_child()
         every_id = np.zeros(len(mask), np.int32)
         every_id[mask] = init_ids
         fresh = self.programs.starts(every_id, self._task_ids)

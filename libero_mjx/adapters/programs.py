@@ -12,6 +12,7 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env import make
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.render.camera import Size
 from libero_mjx.state import State
 from libero_mjx.steppable import tasks_of
@@ -51,6 +52,7 @@ class Programs:
 
 def programs_for(specs: Sequence[TaskSpec], settings: Mapping[str, Any]) -> Programs:
     """Callers make many envs of one task, in a row or side by side. They all compile once."""
+    refuse_forked_child()
     hashable = {key: tuple(x) if isinstance(x, list) else x for key, x in sorted(settings.items())}
     return _recent(tuple(specs), **hashable)
 

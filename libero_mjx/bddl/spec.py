@@ -93,6 +93,11 @@ class TaskSpec:
     goal: Formula
     problem_location: Location = dataclasses.field(compare=False, repr=False)
     category_locations: Mapping[str, Location] = dataclasses.field(compare=False, repr=False)
+    # It is the order of the joints, and mappings would be equal in any.
+    _entity_order: tuple[str, ...] = dataclasses.field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_entity_order", tuple(self.entity_categories))
 
     @property
     def instruction(self) -> str:

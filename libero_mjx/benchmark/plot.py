@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from libero_mjx.benchmark.measure import Measurement
+from libero_mjx.files import writing
 
 
 def plot(measurements: Iterable[Measurement], title: str, path: Path) -> None:
@@ -29,4 +30,5 @@ def plot(measurements: Iterable[Measurement], title: str, path: Path) -> None:
     axes.set(xlabel="Envs", ylabel="Control steps a second", title=title, ylim=(0, None))
     axes.grid(alpha=0.3)
     axes.legend(fontsize="small", ncols=2)
-    figure.savefig(path, dpi=110)
+    with writing(path):
+        figure.savefig(path, dpi=110)

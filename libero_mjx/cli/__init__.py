@@ -6,10 +6,11 @@ import os
 import re
 import select
 import sys
+import traceback
 from collections.abc import Sequence
 
 from libero_mjx import __version__
-from libero_mjx.errors import LiberoError
+from libero_mjx.errors import LiberoError, is_from_users_code
 
 _COMMANDS = (
     *("tasks", "check", "smoke", "replay", "view", "bench", "convert", "download"),
@@ -45,11 +46,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, BrokenPipeError) and _reader_has_left():  # as in `tasks | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
-        print(f"libero-mjx: error: {error}", file=sys.stderr)
+        if is_from_users_code(error):
+            raise
+        print(f"libero-mjx: error: {str(error) or repr(error)}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's
             raise
+        if is_from_users_code(error):
+            traceback.print_exc()
         advice = "Use fewer envs at a time (--num-envs, --batch-size), or smaller pictures."
         print(f"libero-mjx: error: Out of memory. {advice}\n{error}", file=sys.stderr)
         return 2

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.scene.objects import missing_categories
     from libero_mjx.studies.boss.augmentation import augment_demonstrations
     from libero_mjx.studies.boss.variants import generate_variants
-    from libero_mjx.training.demonstrations import load_demonstrations, save_demonstrations
+    from libero_mjx.training.demonstration_files import load_demonstrations, save_demonstrations
 
     demos = load_demonstrations(args.demonstrations, pictures=False)
     folder = args.output.expanduser()

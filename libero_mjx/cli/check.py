@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from libero_mjx.bddl.parser import read_task
+from libero_mjx.catalog import misleading_name
 from libero_mjx.cli.common import print_json
 from libero_mjx.errors import BddlError
 
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         "goal": str(spec.goal),
         "state_size": 1 + model.nq + model.nv,
     }
-    warnings = list(ignored_facts(spec))
+    warnings = list(filter(None, [*ignored_facts(spec), misleading_name(spec)]))
     try:
         start_table(spec, model)
     except BddlError as error:  # the task can still run from a bundle

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from libero_mjx.cli import common, sweeps
+from libero_mjx.evaluation import display
 from libero_mjx.evaluation.folder import describe_differences
 
 _SHOWN = {
@@ -36,6 +37,8 @@ def run(args: argparse.Namespace) -> int:
     print("The gap is B minus A, with a paired bootstrap interval.")
     if any(result["unpaired"]):
         print("Not paired: {} episodes of A and {} of B.".format(*result["unpaired"]))
+        rates = (display.cell("rate", rate) for rate in result["rates_of_all"])
+        print("Of all its planned episodes, A succeeds in {} and B in {}.".format(*rates))
     if result["differences"]:
         print(f"In A, unlike B, {describe_differences(result['differences'])}.")
     return 0

@@ -17,7 +17,7 @@ _PASSED_ON = (
     *("protocol", "episodes", "seeds", "max_steps", "settle_steps", "starts", "bundle_root"),
     *("language", "checkpoints", "policy_name", "policy_seed", "actions_per_query", "image_size"),
     *("image_convention", "renderer", "engine", "max_contacts", "num_threads", "batch_size"),
-    *("output", "shard", "ray_workers", "videos"),
+    *("output", "same_policy", "shard", "ray_workers", "videos"),
 )
 
 
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--timeout", type=float, help="seconds to wait for a server's reply")
     add("--retries", type=int, help="of a request that fails; default 3")
-    add("--encoding", choices=("msgpack_numpy", "npy"), help="of the arrays sent to groot")
+    add("--encoding", choices=("msgpack_numpy", "npy", "n1.5"), help="of the requests to groot")
 
     add = parser.add_argument_group("protocol, and what overrides it").add_argument
     add(
@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("running").add_argument
     add("--output", "-o", type=Path, metavar="DIR", help="for the results; a run there resumes")
+    add("--same-policy", action="store_true", help="resume although the policy looks different")
     add("--videos", type=int, default=4, help="of failures, in the report")
     add("--batch-size", type=common.count, help="envs at a time")
     add("--num-threads", type=common.count, help="of the engines fused and cpu")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from libero_mjx.errors import require_extra
+from libero_mjx.errors import is_from_users_code, require_extra
 from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Outcome
 from libero_mjx.evaluation.records import Trial
@@ -34,7 +34,8 @@ def play_on_ray(job: Job, trials: Sequence[Trial], workers: int) -> Iterator[Out
             else:
                 yield ray.get(reference)
     except ray.exceptions.RayTaskError as error:
-        raise error.cause from None
+        # Its text is the worker's traceback.
+        raise error.cause from (error if is_from_users_code(error.cause) else None)
     finally:
         for stream in streams:
             ray.cancel(stream)

@@ -19,31 +19,42 @@ from libero_mjx.evaluation.report import write_reports
 from libero_mjx.evaluation.results import Results
 from libero_mjx.evaluation.statistics import paired
 from libero_mjx.evaluation.tallies import grouped
+from libero_mjx.files import writing
 
 
 def merge_results(
-    folders: str | Path | Iterable[str | Path], output: str | Path | None = None
+    folders: str | Path | Iterable[str | Path],
+    output: str | Path | None = None,
+    *,
+    same_policy: bool = False,
 ) -> Results:
-    """Joins all the shards of a run. Given the folder that holds them, it writes there."""
+    """Joins all the shards of a run. Given the folder that holds them, it writes there.
+
+    With `same_policy`, the shards are joined although their policies' fingerprints differ.
+    """
     named = [folders] if isinstance(folders, str | Path) else list(folders)
     paths = [Path(folder).expanduser() for folder in named]
     if output is None and (len(paths) != 1 or not shard_folders(paths[0])):
         raise InvalidValueError("Name the one folder that holds the shards, or give an output.")
     shards = {path.resolve(): load_results(path) for p in paths for path in shard_folders(p) or [p]}
     _check_shards(shards)
-    first = next(iter(shards.values()))
+    first_path, first = next(iter(shards.items()))
+    fingerprint = RunFolder(first_path).fingerprint()
+    for path in shards:
+        RunFolder(path).check_policy(fingerprint, same_policy, f"that of {first_path}")
     whole = dataclasses.replace(
         first,
         settings=first.settings | {"shard": None},
         planned=sum(shard.planned for shard in shards.values()),
     )
     folder = RunFolder(Path(output or paths[0]).expanduser())
-    with folder.opened(whole) as before:
+    with folder.opened(whole, fingerprint, same_policy) as before:
         kept = {(record.key, record.arm) for record in before.records if record.status != "error"}
         for path, shard in shards.items():
             folder.append(r for r in shard.records if (r.key, r.arm) not in kept)
             if (path / "clips").is_dir():
-                shutil.copytree(path / "clips", folder.path / "clips", dirs_exist_ok=True)
+                with writing(folder.path / "clips"):
+                    shutil.copytree(path / "clips", folder.path / "clips", dirs_exist_ok=True)
         results = load_results(folder.path)
         write_reports(folder.path, results)
     return results
@@ -101,5 +112,6 @@ def compare_results(first: Results | str | Path, second: Results | str | Path) -
         "total": statistics(pairs),
         "tasks": [{"task": task} | statistics(group) for task, group in by_task.items()],
         "unpaired": [len(run.records) - len(pairs) for run in (a, b)],
+        "rates_of_all": [run.total["rate_of_all"] for run in (a, b)],
         "differences": differences(a.settings, b.settings),
     }

@@ -2,11 +2,23 @@
 
 from typing import Any
 
+from libero_mjx.evaluation.records import NOT_FINITE_ACTION
 from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.tallies import Rows, grouped, tally
+from libero_mjx.evaluation.tallies import Rows, grouped
 
 # Columns that hold a share, which is shown in per cent.
-_SHARES = ("rate", "interval", "gap", "coverage", "regression", "rpd", "dubr", "share", "bound")
+_SHARES = (
+    "rate",
+    "interval",
+    "gap",
+    "coverage",
+    "regression",
+    "rpd",
+    "dubr",
+    "share",
+    "bound",
+    "of_all",
+)
 _ONLY_IF_ANY = ("faults", "errors", "not_run")
 _IN_BRIEF = ("shift", "chains", "by_event", "all_events")
 _DETAILS = (
@@ -41,9 +53,13 @@ def brief_tables(results: Results) -> list[Rows]:
 
 def columns(rows: Rows) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in row)
-    return [
-        name for name in names if name not in _ONLY_IF_ANY or any(row.get(name) for row in rows)
-    ]
+
+    def says_something(name: str) -> bool:
+        if name.endswith("_of_all"):
+            return any(row.get(name) != row.get(name.removesuffix("_of_all")) for row in rows)
+        return name not in _ONLY_IF_ANY or any(row.get(name) for row in rows)
+
+    return list(filter(says_something, names))
 
 
 def heading(column: str) -> str:
@@ -94,7 +110,9 @@ def conditions(results: Results) -> dict[str, str]:
 
 
 def caveats(results: Results) -> list[str]:
-    total, notes = tally(results.records), []
+    total, notes = results.total, []
+    if results.reused:
+        notes.append(describe_reuse(results))
     if len(results.records) < results.planned:
         notes.append(f"Unfinished: {len(results.records)} of {results.planned} episodes have run.")
     if total["faults"]:
@@ -106,4 +124,21 @@ def caveats(results: Results) -> list[str]:
         if count:
             first = next(record for record in results.records if record.status == status)
             notes.append(f"{count} episodes {what}, and are not scored. The first: {first.error}")
+    if total["scored"] < results.planned:
+        notes.append(
+            f"Of all {results.planned} planned episodes, {total['successes']} succeeded: "
+            f"{cell('rate', total['rate_of_all'])}."
+        )
+    if diverged := sum(
+        r.error == NOT_FINITE_ACTION and r.success is False for r in results.records
+    ):
+        notes.append(f"{diverged} episodes failed because the policy gave NaN or infinity.")
     return notes
+
+
+def describe_reuse(results: Results) -> str:
+    note = f"{results.reused} of {results.planned} episodes are reused from an earlier run."
+    if results.unchecked:
+        listed = ", ".join(results.unchecked[:5]) + " and more" * (len(results.unchecked) > 5)
+        note += f" It cannot be checked that these are the same as then: {listed}."
+    return note

@@ -13,9 +13,10 @@ import filelock
 import msgspec
 
 from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
+from libero_mjx.evaluation.fingerprint import Fingerprint
 from libero_mjx.evaluation.records import Record
 from libero_mjx.evaluation.results import Results, ordered
-from libero_mjx.files import read_versioned_json, write_json
+from libero_mjx.files import read_json, read_versioned_json, write_json, writing
 
 FORMAT_VERSION = 1
 MAX_LOG_BYTES = 4 << 30
@@ -49,6 +50,7 @@ class _Run(TypedDict):
     settings: _Settings
     machine: dict[str, Any]
     planned: int
+    fingerprint: NotRequired[Fingerprint]
 
 
 def load_results(folder: str | Path) -> Results:
@@ -98,27 +100,51 @@ class RunFolder:
         self.path = path
 
     @contextlib.contextmanager
-    def opened(self, run: Results) -> Iterator[Results]:
+    def opened(self, run: Results, policy: Fingerprint, same_policy: bool) -> Iterator[Results]:
         """Holds the folder for this process, and gives what it has of the same run."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
         except filelock.Timeout:
             raise UnavailableError(f"Another process is writing to {self.path}.") from None
         try:
-            yield self._resume(run)
+            yield self._resume(run, policy, same_policy)
         finally:
             lock.release()
 
     def append(self, records: Iterable[Record]) -> None:
         lines = "".join(json.dumps(dataclasses.asdict(record)) + "\n" for record in records)
-        with (self.path / "episodes.jsonl").open("ab") as file:
+        log = self.path / "episodes.jsonl"
+        with writing(log), log.open("ab") as file:
             file.write(lines.encode())
             file.flush()
             os.fsync(file.fileno())
 
-    def _resume(self, run: Results) -> Results:
+    def fingerprint(self) -> Fingerprint:
+        """Of the policy that made the records."""
+        stored = read_json(self.path / "run.json").get("fingerprint")
+        return msgspec.convert(stored, Fingerprint) if stored else Fingerprint()
+
+    def note_unchecked(self, paths: Sequence[str]) -> None:
+        run = read_json(self.path / "run.json")
+        stored = dataclasses.asdict(self.fingerprint().without(paths))
+        write_json(self.path / "run.json", run | {"fingerprint": stored})
+
+    def check_policy(self, policy: Fingerprint, same_policy: bool, whose: str) -> list[str]:
+        """Refuses another policy than that of the records. It gives what cannot be compared."""
+        stored = self.fingerprint()
+        changed = stored.differences(policy)
+        if changed and not same_policy:
+            raise InvalidValueError(
+                f"{self.path} holds a run of another policy than {whose}. They differ in "
+                f"{', '.join(changed[:5])}{' and more' * (len(changed) > 5)}. Choose another "
+                "folder. If they do act alike, pass same_policy=True, or --same-policy."
+            )
+        return sorted({*changed, *stored.unchecked, *policy.unchecked})
+
+    def _resume(self, run: Results, policy: Fingerprint, same_policy: bool) -> Results:
         log = self.path / "episodes.jsonl"
         if not (self.path / "run.json").exists():
             ours = ("episodes.jsonl", "episodes.csv", "results.json", "report.html")
@@ -128,6 +154,7 @@ class RunFolder:
                 )
         if not log.exists():  # so far there is nothing that other settings would contradict
             fields = {"settings": run.settings, "machine": run.machine, "planned": run.planned}
+            fields["fingerprint"] = dataclasses.asdict(policy)
             write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | fields)
         before = load_results(self.path)
         # A setting that a later release adds is absent from older folders, and so None.
@@ -141,15 +168,16 @@ class RunFolder:
                 f"{self.path} holds a run with other settings, so it cannot be resumed: there, "
                 f"{describe_differences(changed)}. Choose another folder."
             )
+        unchecked = self.check_policy(policy, same_policy, "this one")
         if log.exists():
-            os.truncate(log, sum(map(len, _whole_lines(log))))
-        if before.records:
-            _log.warning(
-                "libero_mjx: going on from %d episodes in %s", len(before.records), self.path
-            )
+            lines = _whole_lines(log)
+            with writing(log), log.open("ab") as file:
+                file.truncate(sum(map(len, lines)))
+                if lines and not lines[-1].endswith(b"\n"):
+                    file.write(b"\n")
         if changed := differences(before.machine, run.machine):
             _log.warning("libero_mjx: where they ran, %s.", describe_differences(changed))
-        return before
+        return dataclasses.replace(before, unchecked=tuple(unchecked))
 
 
 def _whole_lines(path: Path) -> Sequence[bytes]:
@@ -157,7 +185,12 @@ def _whole_lines(path: Path) -> Sequence[bytes]:
     if path.exists() and path.stat().st_size > MAX_LOG_BYTES:
         raise InvalidValueError(f"{path} is larger than the limit of {MAX_LOG_BYTES >> 30} GB.")
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-    return lines if not lines or lines[-1].endswith(b"\n") else lines[:-1]
+    if lines and not lines[-1].endswith(b"\n"):
+        try:
+            json.loads(lines[-1])  # an editor may have dropped only the newline
+        except (ValueError, RecursionError):
+            return lines[:-1]
+    return lines
 
 
 def _read_records(path: Path) -> Iterable[Record]:

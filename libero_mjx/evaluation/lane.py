@@ -11,7 +11,7 @@ import numpy as np
 
 from libero_mjx.evaluation.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.programs import Programs
-from libero_mjx.evaluation.records import Record, Trial, is_success
+from libero_mjx.evaluation.records import NOT_FINITE_ACTION, Record, Trial, is_success
 from libero_mjx.evaluation.scenario import Scenario, Slot
 from libero_mjx.faults import Fault
 from libero_mjx.steppable import tasks_of
@@ -118,10 +118,11 @@ class Lane:
 
     def _record(self, trial: Trial, slot: Slot, arm: str, error: str | None) -> Record:
         state = slot.state
-        if slot.acted_badly:
-            error = "The policy gave an action with NaN or infinity."
         status = "success" if state.success else "failure"
-        status = "error" if error else "fault" if state.fault else status
+        if slot.acted_badly:
+            status, error = "failure", NOT_FINITE_ACTION
+        elif error or state.fault:
+            status = "error" if error else "fault"
         atoms = len(self._job.specs[state.task_id].goal_state)
         cause = {"fault_cause": Fault(int(state.fault_cause)).name.lower()} if state.fault else {}
         return Record(

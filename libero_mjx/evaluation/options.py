@@ -24,6 +24,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "seeds": (Iterable, "a list of numbers"),
     "checkpoints": (Iterable | os.PathLike, "paths, or parameters by name"),
     "policy_name": (str, "text"),
+    "same_policy": (bool, "True or False"),
     "restore_image": (Callable, "a function"),
 }
 
@@ -58,6 +59,7 @@ class Options:
     batch_size: int | None = None
 
     output: str | Path | None = None
+    same_policy: bool = False
     shard: tuple[int, int] | None = None
     ray_workers: int | None = None
     videos: int = 4

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx.batching import for_each_env, on_cpu, select
-from libero_mjx.errors import InvalidValueError
+from libero_mjx.errors import InvalidValueError, users_code
 from libero_mjx.evaluation.scenario import Scenario, Slot
 from libero_mjx.policies.policy import Policy, checked_chunk
 from libero_mjx.steppable import step_if
@@ -73,7 +73,8 @@ class Programs:
         def first_memory(slots: Slot) -> Any:
             assert self._policy
             own, state = jax.tree.map(lambda x: x[0], (params, self._seen(slots)))
-            return self._policy.init(own, state, jax.random.key(0))
+            with users_code():
+                return self._policy.init(own, state, jax.random.key(0))
 
         shapes = jax.eval_shape(first_memory, slots)
         memory = jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), shapes)
@@ -84,7 +85,8 @@ class Programs:
 
         def draw(slot: Slot) -> dict[str, jax.Array]:
             pictures = {f"{name}_rgb": self._scenario.picture(slot, name, size) for name in cameras}
-            return jax.tree.map(restore, pictures) if restore else pictures
+            with users_code():
+                return jax.tree.map(restore, pictures) if restore else pictures
 
         def draw_if_running(slot: Slot) -> dict[str, jax.Array]:
             blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, slot))
@@ -140,7 +142,9 @@ class Programs:
                 lambda: _like(memory, policy.init(params, state, init_key)),
                 lambda: memory,
             )
-            after, chunk = checked_chunk(policy.act(params, memory, state, act_key))
+            with users_code():
+                result = policy.act(params, memory, state, act_key)
+            after, chunk = checked_chunk(result)
             return _like(memory, after), chunk[: self._cadence.of(len(chunk))]
 
         def ask_block(block: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 STATUSES = ("success", "failure", "fault", "error", "not_run")
+NOT_FINITE_ACTION = "The policy gave an action with NaN or infinity."
 
 
 class Key(NamedTuple):

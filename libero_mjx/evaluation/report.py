@@ -15,7 +15,7 @@ from libero_mjx.evaluation import display
 from libero_mjx.evaluation.folder import FORMAT_VERSION
 from libero_mjx.evaluation.records import Record
 from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.tallies import grouped, tally
+from libero_mjx.evaluation.tallies import grouped
 from libero_mjx.files import write_atomically, write_json
 
 _MOST_LISTED = 200
@@ -59,7 +59,7 @@ def _html(folder: Path, results: Results) -> str:
     return templates.get_template("report.html.jinja").render(
         display=display,
         results=results,
-        total=tally(results.records),
+        total=results.total,
         is_pooled=len({(record.checkpoint, record.arm) for record in results.records}) > 1,
         curves=_curves(results, longest),
         longest=longest,

@@ -20,20 +20,32 @@ class Results:
         machine: The hardware, and the versions of the libraries.
         planned: How many episodes the run has when it is complete.
         records: One for each episode so far.
+        reused: How many of them an earlier call had left in the output folder.
+        unchecked: What of the policy cannot be known to be the same as in that call.
     """
 
     settings: dict[str, Any]
     machine: dict[str, Any]
     planned: int
     records: tuple[Record, ...]
+    reused: int = dataclasses.field(default=0, compare=False)
+    unchecked: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
     def __repr__(self) -> str:
-        return f"Results({len(self.records)} episodes, success_rate={self.success_rate})"
+        text = f"{len(self.records)} episodes, success_rate={self.success_rate}"
+        if self.total["scored"] < self.planned:
+            text += f", rate_of_all={self.total['rate_of_all']} of {self.planned} planned"
+        return f"Results({text})"
+
+    @property
+    def total(self) -> dict[str, Any]:
+        """The counts and rates over all records, as in a row of `tasks`."""
+        return tally(self.records, self.planned)
 
     @property
     def success_rate(self) -> float | None:
         """Over all scored episodes, of any checkpoint and arm. `suites` keeps those apart."""
-        return tally(self.records)["rate"]
+        return self.total["rate"]
 
     @property
     def tasks(self) -> Rows:
@@ -61,7 +73,8 @@ class Results:
             "settings": self.settings,
             "machine": self.machine,
             "planned": self.planned,
-            "total": tally(self.records),
+            "reused": self.reused,
+            "total": self.total,
             "suites": self.suites,
             "tasks": self.tasks,
             "study": self.study,

@@ -1,8 +1,12 @@
 """From a policy and the options to the job that is run, and the settings that are recorded."""
 
 import dataclasses
+import functools
 import hashlib
 import json
+import pprint
+import textwrap
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,13 +22,16 @@ from libero_mjx.errors import (
     UnavailableError,
     whole_number,
 )
+from libero_mjx.evaluation.fingerprint import Fingerprint
+from libero_mjx.evaluation.fingerprinting import read_parts
 from libero_mjx.evaluation.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.options import Options
 from libero_mjx.evaluation.programs import Cadence, Sight
 from libero_mjx.evaluation.scenario import Scenario
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.names import camera_names
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.policies.host import HostPolicy
+from libero_mjx.policies.host import CallablePolicy, HostPolicy
 from libero_mjx.policies.loading import load_policy
 from libero_mjx.policies.policy import Policy
 from libero_mjx.protocols import Protocol, get_protocol
@@ -46,6 +53,7 @@ class Setup:
     def __init__(
         self, policy: Any, arguments: Mapping[str, Any], protocol: str = "upstream"
     ) -> None:
+        refuse_forked_child()
         self.options = options = Options.from_arguments(arguments)
         name, self.policy, self._policy_file = load_policy(policy)
         self.policy_name = options.policy_name or name
@@ -123,6 +131,36 @@ class Setup:
             "shard": options.shard,
         }
         return json.loads(json.dumps(settings | more, default=int))
+
+    def fingerprint(self) -> Fingerprint:
+        """Of the policy as it is now."""
+        policy, unknowable = self.policy, []
+        roots: dict[str, Any] = {}
+        if isinstance(policy, Policy):
+            roots = {"act": policy.act, "init": policy.init}
+        elif isinstance(policy, CallablePolicy):
+            roots = {"policy": policy.function}
+        elif policy:
+            unknowable = ["the model behind the server"] + ["greeting"] * (not self._greetings)
+        if self.options.restore_image:
+            roots["restore_image"] = self.options.restore_image
+        parts, unread = read_parts(roots)
+        if self._greetings:
+            parts["greeting"] = str(digest(self._greetings))
+        return Fingerprint(parts).without([*unread, *unknowable])
+
+    @functools.cached_property
+    def _greetings(self) -> list[str]:
+        """The distinct ones."""
+        said = self.policy.greetings() if isinstance(self.policy, HostPolicy) else []
+        texts = sorted({pprint.pformat(greeting) for greeting in said})
+        if len(texts) > 1:
+            warnings.warn(
+                "The servers must hold the same model, and they describe themselves differently: "
+                + " and ".join(textwrap.shorten(text, 200) for text in texts),
+                stacklevel=1,
+            )
+        return texts
 
     def _bundles(self, specs: Sequence[TaskSpec]) -> str | None:
         """A digest of the user's own, so that they may move but not change."""

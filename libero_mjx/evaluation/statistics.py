@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from fractions import Fraction
 from statistics import NormalDist
 from typing import Any
 
@@ -26,8 +25,9 @@ def mcnemar(gains: int, regressions: int) -> float | None:
     """The exact two-sided p-value."""
     if not (changed := gains + regressions):
         return None
-    tail = sum(math.comb(changed, k) for k in range(min(gains, regressions) + 1))
-    return min(1.0, float(Fraction(2 * tail, 2**changed)))
+    from scipy.stats import binomtest  # it takes a second to import
+
+    return float(binomtest(gains, changed).pvalue)
 
 
 def bootstrap_mean(

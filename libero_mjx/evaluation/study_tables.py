@@ -15,9 +15,9 @@ ORIGINAL, ALONE, CHAINED, BASE = "original", "alone", "chained", "base"
 _EVENT_GROUPINGS = ("category", "source", "suite", "draw", "event")
 
 
-def _rates(records: Sequence[Record], arm: str) -> dict[str, float | None]:
+def _rates(records: Sequence[Record], arm: str, kind: str = "rate") -> dict[str, float | None]:
     by_task = grouped((record for record in records if record.arm == arm), lambda r: r.task)
-    return {task: tally(group)["rate"] for task, group in by_task.items()}
+    return {task: tally(group)[kind] for task, group in by_task.items()}
 
 
 def _drop(expected: float | None, actual: float | None) -> float | None:
@@ -31,9 +31,12 @@ def _not_run(records: Sequence[Record]) -> Rows:
 
 def _boss(records: Sequence[Record]) -> Tables:
     originals, variants = _rates(records, ORIGINAL), []
+    originals_of_all = _rates(records, ORIGINAL, "rate_of_all")
     for case, group in grouped((r for r in records if r.arm != ORIGINAL), lambda r: r.case).items():
         before, after = originals.get(group[0].task), tally(group)["rate"]
         rates = {"original_rate": before, "variant_rate": after, "rpd": _drop(before, after)}
+        rates["original_rate_of_all"] = originals_of_all.get(group[0].task)
+        rates["variant_rate_of_all"] = tally(group)["rate_of_all"]
         starts = group[0].details.get("starts")
         variants.append({"suite": group[0].arm, "variant": case, "starts": starts} | rates)
     suites = []
@@ -85,6 +88,8 @@ def _events(records: Sequence[Record]) -> Tables:
         exposures = [steps for steps in exposures if steps is not None]
         statuses = collections.Counter(r.status for r in group)
         return row | {
+            "base_rate_of_all": tally([bases[r.key] for r in group])["rate_of_all"],
+            "changed_rate_of_all": tally(group)["rate_of_all"],
             "trigger_coverage": ratio(len(fired), len(scored)),
             "query_coverage": ratio(len(exposures), len(scored)),
             "mean_exposure": ratio(sum(exposures), len(exposures)),

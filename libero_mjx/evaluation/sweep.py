@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.clips import Clips
 from libero_mjx.evaluation.cluster import play_on_ray
+from libero_mjx.evaluation.display import describe_reuse
 from libero_mjx.evaluation.folder import RunFolder
 from libero_mjx.evaluation.job import Job
 from libero_mjx.evaluation.lane import Outcome
@@ -24,6 +26,8 @@ from libero_mjx.evaluation.setup import Setup
 from libero_mjx.evaluation.tallies import grouped
 from libero_mjx.machine import describe_machine
 from libero_mjx.progress import progress_bar
+
+_log = logging.getLogger("libero_mjx")
 
 Part = tuple[Job, Sequence[Trial]]
 
@@ -79,11 +83,13 @@ def sweep(
     ]
     run = Results(settings, describe_machine(), arms * len(planned) + len(skipped), ())
     folder = None
+    opened: contextlib.AbstractContextManager[Results] = contextlib.nullcontext(run)
     if options.output is not None:
         shard = f"shard-{index}-of-{count}" if options.shard else ""
         folder = RunFolder(Path(options.output).expanduser() / shard)
+        opened = _opened(folder, run, setup)
 
-    with folder.opened(run) if folder else contextlib.nullcontext(run) as run:
+    with opened as run:
         before = run.records
         records = {(record.key, record.arm): record for record in before}
 
@@ -95,6 +101,9 @@ def sweep(
         keep([record for record in skipped if (record.key, record.arm) not in records])
         done = collections.Counter(r.key for r in before if r.status not in ("error", "not_run"))
         left = [(part, trial) for part, trial in planned if done[trial.key] < arms]
+        if reused := arms * (len(planned) - len(left)):
+            run = dataclasses.replace(run, reused=reused)
+            _log.warning("libero_mjx: in %s, %s", options.output, describe_reuse(run))
         clips = Clips(folder.path, options.videos) if folder else None
         try:
             with progress_bar("Episodes", arms * len(left), options.progress) as advance:
@@ -112,6 +121,18 @@ def sweep(
             if folder:
                 write_reports(folder.path, results)
     return results
+
+
+@contextlib.contextmanager
+def _opened(folder: RunFolder, run: Results, setup: Setup) -> Iterator[Results]:
+    policy = setup.fingerprint()
+    with folder.opened(run, policy, setup.options.same_policy) as before:
+        try:
+            yield before
+        finally:
+            # What the policy changes as it runs is its memory, and does not say which policy it is.
+            if memory := policy.differences(setup.fingerprint()):
+                folder.note_unchecked(memory)
 
 
 def _outcomes(options: Options, job: Job, trials: Sequence[Trial]) -> Iterator[Outcome]:

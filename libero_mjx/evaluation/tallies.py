@@ -17,7 +17,8 @@ def grouped(items: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Any, l
     return groups
 
 
-def tally(records: Sequence[Record]) -> dict[str, Any]:
+def tally(records: Sequence[Record], planned: int = 0) -> dict[str, Any]:
+    """`planned` counts the episodes that have no record yet too, where that is known."""
     counts = collections.Counter(record.status for record in records)
     scored = counts["success"] + counts["failure"]
     return {
@@ -25,6 +26,7 @@ def tally(records: Sequence[Record]) -> dict[str, Any]:
         "scored": scored,
         "rate": ratio(counts["success"], scored),
         "interval": wilson(counts["success"], scored),
+        "rate_of_all": ratio(counts["success"], max(planned, len(records))),
         "faults": counts["fault"],
         "errors": counts["error"],
         "not_run": counts["not_run"],

@@ -10,7 +10,8 @@ import numpy as np
 from libero_mjx import catalog
 from libero_mjx.batching import for_each_env, over_envs, where_needed
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.goals.table import Atom, GoalTable, Test, goal_table
+from libero_mjx.forks import refuse_forked_child
+from libero_mjx.goals.table import UP_HEIGHT, Atom, GoalTable, Test, goal_table
 from libero_mjx.goals.touch import touching
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
@@ -30,6 +31,7 @@ def compile_goal(task: catalog.Task) -> Callable[..., GoalResult]:
 
     `qpos` is in upstream's joint order, and `fixture_poses` is as in `Env.reset_from`.
     """
+    refuse_forked_child()
     spec = catalog.resolve_task(task)
     model = compile_scene(spec)
     check = over_envs(Goals([goal_table(spec, model)]))
@@ -110,7 +112,7 @@ def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Arr
         Test.ON_OBJECT: (offset[:, 2] >= 0) & (dot(offset[:, :2], offset[:, :2]) < 0.03**2),
         Test.ON_REGION: (height > -0.005) & (height < 0.1) & is_over,
         Test.IN_REGION: ((offset > -extent - _EXTRA_DEPTH) & (offset < extent)).all(1),
-        Test.UP: position[:, 2] >= 1.0,
+        Test.UP: position[:, 2] >= UP_HEIGHT,
         Test.ANY_JOINT: inside.any(1, where=atoms.joint_present),
         Test.EVERY_JOINT: inside.all(1, where=atoms.joint_present),
     }

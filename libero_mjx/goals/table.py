@@ -15,6 +15,7 @@ from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
 from libero_mjx.tables import stack_padded
 
 MAX_ATOMS = 64
+UP_HEIGHT = 1.0  # metres above the floor
 
 # Each predicate's number of arguments; None takes any.
 PREDICATES = {

@@ -1,4 +1,4 @@
-"""A client of GR00T's ZeroMQ policy server, started with `--use-sim-policy-wrapper`."""
+"""A client of GR00T's ZeroMQ server: N1.5's, or a later one with `--use-sim-policy-wrapper`."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from libero_mjx.policies.servers import (
     checked_chunks,
 )
 
-_ENCODINGS = ("msgpack_numpy", "npy")
+_ENCODINGS = ("msgpack_numpy", "npy", "n1.5")
 # The three angles are axis-angle components, despite their names.
 _PARTS = ("x", "y", "z", "roll", "pitch", "yaw", "gripper")
 
@@ -28,7 +28,8 @@ class Gr00tPolicy(HostPolicy):
 
     Args:
         servers: Each `host:port`. They must hold the same model.
-        encoding: Of the arrays sent: `"msgpack_numpy"`, or `"npy"` for older servers.
+        encoding: Of the requests: `"msgpack_numpy"`, `"npy"` for early servers of N1.6, or
+            `"n1.5"`.
         api_key: Sent as `api_token`.
         timeout: Seconds to wait for a reply.
         retries: Further tries of a request that fails.
@@ -68,7 +69,7 @@ class Gr00tPolicy(HostPolicy):
             futures = [
                 pool.submit(
                     functools.partial(self._request, observations, share),
-                    functools.partial(_actions, len(share), wanted or 1),
+                    functools.partial(self._actions, len(share), wanted or 1),
                 )
                 for share in shares
             ]
@@ -97,23 +98,35 @@ class Gr00tPolicy(HostPolicy):
                 observations["instruction"][env] for env in envs
             ],
         }
-        message = {"endpoint": "get_action", "data": {"observation": observation, "options": None}}
-        token = {"api_token": self._api_key} if self._api_key else {}
-        return wire.pack(message | token, self._encoding)
+        message = {"endpoint": "get_action"} | (
+            {"api_token": self._api_key} if self._api_key else {}
+        )
+        if self._encoding == "n1.5":
+            return wire.pack(message | {"data": observation}, "npy")
+        data = {"observation": observation, "options": None}
+        return wire.pack(message | {"data": data}, self._encoding)
 
-
-def _actions(count: int, wanted: int, reply: Any) -> np.ndarray:
-    if isinstance(reply, dict) and "error" in reply:
-        raise BadReplyError(f"the server reports: {reply['error']}")
-    if not (isinstance(reply, list) and reply and isinstance(reply[0], dict)):
-        raise BadReplyError("the reply is not a list of actions and info")
-    if "action.x" not in reply[0]:
-        raise BadReplyError("there is no action.x: start the server with --use-sim-policy-wrapper")
-    columns = [
-        checked_chunks(reply[0].get(f"action.{name}"), (count,), wanted, 1) for name in _PARTS
-    ]
-    # The model's gripper runs from 0, shut, to 1, open.
-    return np.concatenate([*columns[:-1], -np.sign(2 * columns[-1] - 1)], axis=2)
+    def _actions(self, count: int, wanted: int, reply: Any) -> np.ndarray:
+        if isinstance(reply, dict) and "error" in reply:
+            problem = f"the server reports: {reply['error']}"
+            if self._encoding != "n1.5":
+                problem += " (a server of GR00T N1.5 needs the encoding 'n1.5')"
+            raise BadReplyError(problem)
+        # From N1.6 on, the actions come in a list with an info.
+        actions = reply[0] if isinstance(reply, list) and reply else reply
+        if not isinstance(actions, dict):
+            raise BadReplyError("the reply is not a list of actions and info")
+        if "action.x" not in actions:
+            raise BadReplyError(
+                "there is no action.x: start the server with --use-sim-policy-wrapper, or for N1.5 "
+                "with LIBERO's data config"
+            )
+        *moves, gripper = (
+            checked_chunks(actions.get(f"action.{name}"), (count,), wanted, 1) for name in _PARTS
+        )
+        # The model's gripper runs from 0, shut, to 1, open.
+        gripper = np.where(np.isfinite(gripper), -np.sign(gripper - 0.5), gripper)
+        return np.concatenate([*moves, gripper], axis=2)
 
 
 class _Connection:

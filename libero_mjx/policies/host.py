@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from libero_mjx.control.controller import ACTION_SIZE
-from libero_mjx.errors import InvalidValueError
+from libero_mjx.errors import InvalidValueError, users_code
 
 Observations = dict[str, Any]
 # For each env, a chunk of actions or why there is none.
@@ -27,17 +27,23 @@ class HostPolicy:
     def connect(self) -> contextlib.AbstractContextManager[Ask]:
         raise NotImplementedError
 
+    def greetings(self) -> list[Any]:
+        """What its servers say of themselves, of those that answer."""
+        return []
+
 
 class CallablePolicy(HostPolicy):
     def __init__(self, function: Callable[[Observations], Any], name: str) -> None:
-        self._function = function
+        self.function = function
         self.name = name
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[Ask]:
         def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
             count = len(observations["steps"])
-            chunks = self._chunks(self._function(observations), count)
+            with users_code():
+                result = self.function(observations)
+            chunks = self._chunks(result, count)
             return lambda: list(chunks)
 
         yield ask
@@ -46,7 +52,8 @@ class CallablePolicy(HostPolicy):
         if hasattr(result, "detach"):  # a PyTorch tensor
             result = result.detach().float().cpu()
         try:
-            actions = np.asarray(result).astype(np.float32)
+            with np.errstate(over="ignore"):
+                actions = np.asarray(result).astype(np.float32)
         except (TypeError, ValueError):
             actions = np.zeros((), np.float32)
         chunks = actions[:, None] if actions.ndim == 2 else actions

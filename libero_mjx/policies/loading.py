@@ -8,7 +8,13 @@ import types
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError, unknown
+from libero_mjx.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    MissingFileError,
+    unknown,
+    users_code,
+)
 from libero_mjx.policies.groot import Gr00tPolicy
 from libero_mjx.policies.host import CallablePolicy, HostPolicy
 from libero_mjx.policies.openpi import OpenPiPolicy
@@ -72,13 +78,15 @@ def _module(source: str) -> Any:
         # As when it is run, its folder is searched for what it imports.
         sys.path.append(str(path.parent))
         # It stays out of `sys.modules`, so Ray's workers get its code and not a name to import.
-        names = runpy.run_path(str(path), run_name=f"libero_mjx_policy_{path.stem}")
+        with users_code():
+            names = runpy.run_path(str(path), run_name=f"libero_mjx_policy_{path.stem}")
         return types.SimpleNamespace(**names)
     sys.path.append(str(Path.cwd()))
     if not all(source.split(".")):
         raise InvalidValueError(f"{source!r} is neither a module's name nor a file.py.")
     try:
-        return importlib.import_module(source)
+        with users_code():
+            return importlib.import_module(source)
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):
             raise  # the module exists, and one of its own imports failed

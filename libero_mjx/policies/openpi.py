@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,21 @@ class OpenPiPolicy(HostPolicy):
         with ServerPool(connections, self._timeout, self._retries) as pool:
             yield ask
 
+    def greetings(self) -> list[Any]:
+        async def greeting(address: str) -> list[Any]:
+            connection = _Connection(address, self._api_key)
+            try:
+                return [await asyncio.wait_for(connection.open(), min(self._timeout, 10))]
+            except Exception:  # the run will say what is wrong with this server
+                return []
+            finally:
+                await connection.close()
+
+        # In a thread, since a notebook's has an event loop already.
+        with ThreadPoolExecutor() as pool:
+            answers = pool.map(lambda address: asyncio.run(greeting(address)), self._addresses)
+            return [metadata for answer in answers for metadata in answer]
+
 
 def _request(observations: Observations, env: int, state: np.ndarray) -> bytes:
     def picture(camera: str) -> np.ndarray:
@@ -96,20 +112,24 @@ class _Connection:
         self._headers = {"Authorization": f"Api-Key {api_key}"} if api_key else None
         self._socket: Any = None
 
-    async def request(self, message: bytes) -> Any:
+    async def open(self) -> Any:
+        """The server speaks first, with its metadata."""
         from websockets.asyncio.client import connect
 
+        self._socket = await connect(
+            self.address,
+            compression=None,
+            max_size=None,
+            additional_headers=self._headers,
+            # A server answers neither a handshake nor a ping while its model compiles.
+            open_timeout=None,
+            ping_interval=None,
+        )
+        return await self._receive()
+
+    async def request(self, message: bytes) -> Any:
         if self._socket is None:
-            self._socket = await connect(
-                self.address,
-                compression=None,
-                max_size=None,
-                additional_headers=self._headers,
-                # A server answers neither a handshake nor a ping while its model compiles.
-                open_timeout=None,
-                ping_interval=None,
-            )
-            await self._receive()  # the server speaks first, with its metadata
+            await self.open()
         await self._socket.send(message)
         return await self._receive()
 

@@ -66,7 +66,7 @@ def check_patience(timeout: float, retries: int) -> None:
 
 
 def checked_chunks(actions: Any, leading: tuple[int, ...], wanted: int, width: int) -> np.ndarray:
-    """The first `wanted` rows of each chunk in a reply."""
+    """The first `wanted` rows of each chunk in a reply. NaN is the model's answer, and stays."""
     if not isinstance(actions, np.ndarray) or actions.dtype.kind not in "fiu":
         raise BadReplyError("the reply holds no array of actions")
     if actions.ndim < 2 or actions.shape != (*leading, actions.shape[-2], width):
@@ -75,10 +75,7 @@ def checked_chunks(actions: Any, leading: tuple[int, ...], wanted: int, width: i
     if actions.shape[-2] < wanted:
         raise BadReplyError(f"the chunk has {actions.shape[-2]} actions, and {wanted} are needed")
     with np.errstate(over="ignore"):
-        chunks = actions[..., :wanted, :].astype(np.float32)
-    if not np.isfinite(chunks).all():
-        raise BadReplyError("the actions hold NaN or infinity")
-    return chunks
+        return actions[..., :wanted, :].astype(np.float32)
 
 
 class ServerPool:

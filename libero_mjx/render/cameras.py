@@ -24,6 +24,7 @@ from libero_mjx.render.stage import (
     FORMATS,
     Look,
     Shot,
+    appearance_of,
     compose,
     instance_names,
     props_of,
@@ -65,8 +66,10 @@ class Cameras:
         self._scenes = scenes
         self._asked_for = renderer
         self._prefer_device = prefer_device
-        first_tasks = np.unique(scenes.of_task, return_index=True)[1]
-        self._specs = [scenes.specs[task_id] for task_id in first_tasks]
+        appearances = list(map(appearance_of, scenes.specs))
+        distinct = list(dict.fromkeys(appearances))
+        self._specs = [scenes.specs[appearances.index(each)] for each in distinct]
+        self._scene_of_task = np.array(list(map(distinct.index, appearances)), np.int32)
         arenas = [arena_of(spec).cameras for spec in self._specs]
         everywhere = [name for name in arenas[0] if all(name in cameras for cameras in arenas)]
         self.names = tuple(dict.fromkeys([*_ARENA_CAMERAS, *_ROBOT_CAMERAS, *everywhere]))
@@ -95,6 +98,11 @@ class Cameras:
         """Frees the meshes and textures now: JAX's caches keep this object for a while."""
         for name in ("_models", "_stage"):
             vars(self).pop(name, None)
+
+    @property
+    def are_observed(self) -> bool:
+        """Whether `state.obs` holds pictures."""
+        return bool(self._observed)
 
     def checked_name(self, name: str) -> str:
         short = name.removeprefix("robot0_") if isinstance(name, str) else name
@@ -187,11 +195,11 @@ class Cameras:
         from libero_mjx.render.warp import WarpRenderer
 
         return props, WarpRenderer(
-            self._models, self._scenes.of_task, smooth=self.renderer == "warp"
+            self._models, self._scene_of_task, smooth=self.renderer == "warp"
         )
 
     def _locate_camera(self, name: str, *where: jax.Array) -> Camera:
-        frames, of_task = self._camera_frames[name], self._scenes.of_task
+        frames, of_task = self._camera_frames[name], self._scene_of_task
 
         def of_env(task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> Camera:
             frame, fovy = row(frames, row(of_task, task_id))
@@ -213,7 +221,7 @@ class Cameras:
         def draw(scene: jax.Array, *inputs: Any) -> jax.Array:
             return renderer.draw(scene, for_each_env(shot)(scene, *inputs), size, output)
 
-        scene = row(self._scenes.of_task, task_id)
+        scene = row(self._scene_of_task, task_id)
         picture = over_envs(draw)(scene, *inputs)
         if output == "segmentation":
             return jnp.where(picture < 0, 0, row(props.instance, (scene, picture)))

@@ -1,5 +1,6 @@
 """A scene as it is drawn, and where its geoms are in a state."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import jax
@@ -58,6 +59,12 @@ class Look(NamedTuple):
 
 def instance_names(spec: TaskSpec) -> tuple[str, ...]:
     return ("arena", "robot", *spec.object_names, *layout_of(spec).fixture_names)
+
+
+def appearance_of(spec: TaskSpec) -> Hashable:
+    """Tasks for which this is equal are drawn from one model."""
+    regions = workspace_regions(spec).values()
+    return layout_of(spec), tuple((r.ranges[0], r.rgba) for r in regions if r.rgba[3] > 0)
 
 
 def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx.files import writing
 from libero_mjx.render.viewable import Viewable
 from libero_mjx.state import State
 
@@ -49,7 +50,8 @@ class Film:
         """Returns what a result should record of the video."""
         if self._path is None:
             return {}
-        self._write(self._path)
+        with writing(self._path):
+            self._write(self._path)
         return {"video": str(self._path), "renderer": self._env.renderer}
 
     def _write(self, path: Path) -> None:

@@ -82,7 +82,7 @@ def read_pruned_init(path: Path) -> np.ndarray:
         states = np.array(arrays if isinstance(stored, list) else arrays[0], np.float64)
         if not np.isfinite(states).all():
             raise ValueError("it holds NaN or infinity")
-        return states
+        return np.atleast_2d(states)  # LIBERO-Plus saves a single state as a vector
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise InvalidValueError(f"{path} is not a saved array of LIBERO states: {error}.") from None
 

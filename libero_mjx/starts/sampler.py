@@ -11,6 +11,7 @@ from libero_mjx.errors import BddlError
 from libero_mjx.scene.frames import locate, rotate
 from libero_mjx.scene.rotations import about_z, length, multiply
 from libero_mjx.starts.placements import Placement, StartTable, placing_facts
+from libero_mjx.tables import random_index
 
 # Upstream tries 5,000 spots for an object, and then begins again without end.
 _SPOTS, _ATTEMPTS = 256, 64
@@ -40,10 +41,14 @@ def no_room(spec: TaskSpec, unplaced: int) -> BddlError:
     )
 
 
+def _uniform(key: jax.Array, shape: tuple[int, ...] = ()) -> jax.Array:
+    return jax.random.uniform(key, shape, jnp.float32)
+
+
 def _attempt(table: StartTable, key: jax.Array) -> Drawn:
     # One key for each joint and each placement, so that padding changes no draw.
     joint_key, place_key = jax.random.split(key)
-    shares = jax.vmap(lambda index: jax.random.uniform(jax.random.fold_in(joint_key, index)))(
+    shares = jax.vmap(lambda index: _uniform(jax.random.fold_in(joint_key, index)))(
         table.joint_draw
     )
     qpos = table.lowest_qpos + shares * (table.highest_qpos - table.lowest_qpos)
@@ -57,9 +62,9 @@ def _attempt(table: StartTable, key: jax.Array) -> Drawn:
         base, base_quat = jnp.split(poses[one.reference], [3])
         site = rotate(base_quat, locate(one.site, qpos, at_origin)[0])
         centre = base + one.offset + jnp.where(one.on_site, site, 0)
-        picked = one.rectangles[jax.random.randint(pick_key, (_SPOTS,), 0, one.rectangle_count)]
+        picked = one.rectangles[random_index(pick_key, one.rectangle_count, (_SPOTS,))]
         low, high = picked[:, :2], picked[:, 2:]
-        spots = centre[:2] + low + jax.random.uniform(spot_key, (_SPOTS, 2)) * (high - low)
+        spots = centre[:2] + low + _uniform(spot_key, (_SPOTS, 2)) * (high - low)
 
         others = poses[1:]
         in_the_way = (np.arange(count) < index) & one.avoids_overlap
@@ -67,11 +72,11 @@ def _attempt(table: StartTable, key: jax.Array) -> Drawn:
         is_near = length(spots[:, None] - others[:, :2]) <= everything.radius + one.radius
         is_free = ~(is_near & in_the_way).any(axis=1)
 
-        yaw = one.yaw[0] + jax.random.uniform(yaw_key) * (one.yaw[1] - one.yaw[0])
+        yaw = one.yaw[0] + _uniform(yaw_key) * (one.yaw[1] - one.yaw[0])
         pose = jnp.hstack([spots[is_free.argmax()], centre[2], multiply(about_z(yaw), one.upright)])
         return poses.at[1 + index].set(pose), one.present & ~is_free.any()
 
-    world = jnp.zeros((1 + count, 7)).at[:, 3].set(1)
+    world = jnp.zeros((1 + count, 7), jnp.float32).at[:, 3].set(1)
     poses, failed = jax.lax.scan(place, world, (jnp.arange(count), everything))
 
     def write(target: jax.Array, chosen: jax.Array, first: jax.Array) -> jax.Array:
@@ -82,5 +87,5 @@ def _attempt(table: StartTable, key: jax.Array) -> Drawn:
     return Drawn(
         write(qpos, ~everything.is_fixture, everything.address),
         write(table.fixture_poses, everything.is_fixture, 7 * everything.address),
-        jnp.where(failed.any(), failed.argmax(), -1),
+        jnp.where(failed.any(), failed.argmax(), -1).astype(jnp.int32),
     )

@@ -3,12 +3,8 @@
 from libero_mjx.training.auto_reset import AutoReset, Episode, Transition, sample_pool
 from libero_mjx.training.checkpoints import load_checkpoint, load_params, save_checkpoint
 from libero_mjx.training.collect import collect_demonstrations
-from libero_mjx.training.demonstrations import (
-    Demonstration,
-    load_demonstrations,
-    save_demonstrations,
-    stack_demonstrations,
-)
+from libero_mjx.training.demonstration_files import load_demonstrations, save_demonstrations
+from libero_mjx.training.demonstrations import Demonstration, stack_demonstrations
 from libero_mjx.training.rewards import reward_function
 from libero_mjx.training.rollouts import Rollout, flat_observation, rollout, step_chunk
 

@@ -1,18 +1,21 @@
 """Episodes without end: one that is over is replaced by a start from a pool, inside `jit`."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import select
+from libero_mjx.batching import only_where, select
 from libero_mjx.errors import InvalidValueError, whole_number
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.state import State
 from libero_mjx.steppable import Steppable, tasks_of
-from libero_mjx.tables import row
+from libero_mjx.tables import random_index, row
 from libero_mjx.training.rewards import reward_function
 
 
@@ -83,25 +86,13 @@ class AutoReset:
 
     def reset(self, key: chex.PRNGKey, pool: State | None = None) -> Episode:
         """Envs with equal keys get the same start, and the same ones after it."""
-        start_key, vary_key, key = jax.random.split(key, 3)
-        tasks = tasks_of(self._env)
-        if pool is None:
-            task_key, start_key = jax.random.split(start_key)
-            state = tasks.reset(start_key, jax.random.randint(task_key, (), 0, len(self._limits)))
-        elif not isinstance(pool, State) or pool.qpos.ndim != 2:
-            raise InvalidValueError(
-                "A pool is a batch of states. Under vmap, give it in_axes None."
-            )
-        else:
-            state = row(pool, jax.random.randint(start_key, (), 0, len(pool.qpos)))
-        if self._randomise:
-            state = self._randomise(state, vary_key)
-        return Episode(state, key, jnp.float32(0))
+        return self._begin(key, pool, self._own_start)
 
     def reset_batch(
         self, key: chex.PRNGKey, num_envs: int, pool: State | None = None, *, group_size: int = 1
     ) -> Episode:
         """A batch, in which each run of `group_size` neighbours shares its starts."""
+        refuse_forked_child()
         if whole_number("num_envs", num_envs) % whole_number("group_size", group_size):
             raise InvalidValueError(f"{num_envs} envs do not divide into groups of {group_size}.")
         keys = jax.random.split(key, num_envs // group_size)[np.arange(num_envs) // group_size]
@@ -114,8 +105,36 @@ class AutoReset:
         reward = jnp.asarray(self._reward(episode.state, final), jnp.float32)
         terminated = final.success & self._end_on_success
         is_cut = final.fault | (final.steps >= row(self._limits, final.task_id))
-        transition = Transition(
-            final, reward, terminated, is_cut & ~terminated, episode.total_reward + reward
-        )
-        going_on: Any = Episode(final, episode.key, transition.total_reward)
-        return select(transition.done, self.reset(episode.key, pool), going_on), transition
+        final = dataclasses.replace(final, terminated=terminated, truncated=is_cut & ~terminated)
+        total_reward = episode.total_reward + reward
+        transition = Transition(final, reward, final.terminated, final.truncated, total_reward)
+
+        own_start = self._own_start
+        if pool is None and tasks_of(self._env).cameras.are_observed:
+            # Only an env that is done needs the pictures of a start.
+            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(own_start, episode.key))
+            own_start = functools.partial(only_where(own_start), transition.done, blank)
+        fresh = self._begin(episode.key, pool, own_start)
+        going_on = Episode(final, episode.key, total_reward)
+        return select(transition.done, fresh, going_on), transition
+
+    def _begin(
+        self, key: chex.PRNGKey, pool: State | None, own_start: Callable[[jax.Array], State]
+    ) -> Episode:
+        refuse_forked_child()
+        start_key, vary_key, key = jax.random.split(key, 3)
+        if pool is None:
+            state = own_start(start_key)
+        elif not isinstance(pool, State) or pool.qpos.ndim != 2:
+            raise InvalidValueError(
+                "A pool is a batch of states. Under vmap, give it in_axes None."
+            )
+        else:
+            state = row(pool, random_index(start_key, len(pool.qpos)))
+        if self._randomise:
+            state = self._randomise(state, vary_key)
+        return Episode(state, key, jnp.float32(0))
+
+    def _own_start(self, key: jax.Array) -> State:
+        task_key, start_key = jax.random.split(key)
+        return tasks_of(self._env).reset(start_key, random_index(task_key, len(self._limits)))

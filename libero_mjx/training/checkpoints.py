@@ -1,13 +1,20 @@
 """Training state on disk, with orbax. `evaluate` reads the parameters from the same folder."""
 
+import reprlib
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from libero_mjx.errors import InvalidValueError, MissingFileError, require_extra, whole_number
-from libero_mjx.files import read_versioned_json, write_json
+from libero_mjx.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    MissingFileError,
+    require_extra,
+    whole_number,
+)
+from libero_mjx.files import read_versioned_json, write_json, writing
 from libero_mjx.state import State, upgraded
 
 FORMAT_VERSION = 1
@@ -19,27 +26,37 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
 
     Args:
         params: The policy's. `load_params` gives it back as nested dicts and lists.
-        rest: Any other pytree that resuming needs: the optimiser's state, keys, env states.
+        rest: Any other pytree that resuming needs: the optimiser's state, keys, env states,
+            numbers and text.
     """
     root = Path(folder).expanduser().resolve()
     path = root / str(whole_number("step", step, least=0, most=2**62))
     if path.exists():
         raise InvalidValueError(f"There is already a checkpoint {path}.")
-    write_json(root / _MARKER, {"format_version": FORMAT_VERSION})
+    for key, leaf in jax.tree.leaves_with_path(params):
+        _checked_array(f"params{jax.tree_util.keystr(key)}", leaf)
     # By path in the tree, so that no class of ours or of a library's is part of the format.
-    leaves = {
-        jax.tree_util.keystr(key): plain_array(x) for key, x in jax.tree.leaves_with_path(rest)
-    }
+    leaves = {}
+    for key, leaf in jax.tree.leaves_with_path(rest):
+        name = jax.tree_util.keystr(key)
+        leaves[name] = (
+            _encoded(leaf) if isinstance(leaf, str) else _checked_array(f"rest{name}", leaf)
+        )
     content = {
         "params": jax.device_get(params),
         "rest": {k: v for k, v in leaves.items() if v.size},
     }
-    with _orbax().StandardCheckpointer() as checkpointer:
+    write_json(root / _MARKER, {"format_version": FORMAT_VERSION})
+    with writing(path), _orbax().StandardCheckpointer() as checkpointer:
         checkpointer.save(path, content)
 
 
 def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[int, Any, Any]:
-    """The latest `(step, params, rest)`, shaped as those given; or step 0 and those, if none is."""
+    """The latest `(step, params, rest)`; or step 0 and those given, if there is none.
+
+    Each leaf comes back as the kind that is given in its place: a JAX array, on the same devices,
+    a NumPy array, a number or text.
+    """
     if (path := _named_or_latest(folder)) is None:
         return 0, params, rest
     stored = _read(path)
@@ -48,19 +65,24 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
             stored["rest"] |= _upgraded_state(stored["rest"], f"{jax.tree_util.keystr(key)}.")
 
     def restore(key: Any, like: Any) -> Any:
-        name, expected = jax.tree_util.keystr(key), plain_array(like)
-        value: Any = stored["rest"].get(name) if expected.size else expected
+        name = jax.tree_util.keystr(key)
+        value = stored["rest"].get(name)
+        if isinstance(like, str):
+            if value is None or value.dtype != np.uint8 or value.ndim != 1 or value[-1]:
+                raise InvalidValueError(f"{path} has no text rest{name}.")
+            return value[:-1].tobytes().decode(errors="surrogatepass")
+        expected = _checked_array(f"rest{name}", like)
+        value = value if expected.size else expected
         if value is None or value.shape != expected.shape:
-            raise InvalidValueError(f"{path} has no {name} of shape {expected.shape}.")
-        if _is_key(like):
-            return jax.random.wrap_key_data(value, impl=jax.random.key_impl(like))
-        return value
+            raise InvalidValueError(f"{path} has no rest{name} of shape {expected.shape}.")
+        return _of_kind(like, value)
 
     # By path, since orbax gives back plain dicts, whose order is not that of a class's fields.
     found, wanted = _by_path(stored["params"]), _by_path(params)
     if jax.tree.map(np.shape, found) != jax.tree.map(np.shape, wanted):
         raise InvalidValueError(f"{path} holds the parameters of another network.")
-    params = jax.tree.unflatten(jax.tree.structure(params), [found[name] for name in wanted])
+    leaves = [_of_kind(like, found[name]) for name, like in wanted.items()]
+    params = jax.tree.unflatten(jax.tree.structure(params), leaves)
     return int(path.name), params, jax.tree.map_with_path(restore, rest)
 
 
@@ -70,6 +92,33 @@ def load_params(path: str | Path) -> Any:
     if found is None:
         raise MissingFileError(f"There is no checkpoint in {path}.")
     return _read(found)["params"]
+
+
+def _checked_array(name: str, leaf: Any) -> np.ndarray:
+    array = plain_array(leaf)
+    if array.dtype.kind in "OSU":
+        raise InvalidTypeError(
+            f"A checkpoint holds arrays and 64-bit numbers, and in `rest` also text. "
+            f"{name} is {reprlib.repr(leaf)}."
+        )
+    return array
+
+
+def _encoded(text: str) -> np.ndarray:
+    """With a closing zero, since orbax stores no empty array."""
+    return np.frombuffer(text.encode(errors="surrogatepass") + b"\0", np.uint8)
+
+
+def _of_kind(like: Any, value: Any) -> Any:
+    if _is_key(like) and not _is_key(value):
+        value = jax.random.wrap_key_data(value, impl=jax.random.key_impl(like))
+    if isinstance(like, jax.Array):
+        return jax.device_put(value, like.sharding if like.committed else None)
+    if isinstance(like, np.ndarray):
+        return np.asarray(value)
+    if isinstance(like, np.generic):
+        return np.asarray(value)[()]
+    return np.asarray(value).item() if isinstance(like, int | float) else value
 
 
 def _upgraded_state(leaves: dict[str, Any], prefix: str) -> dict[str, Any]:

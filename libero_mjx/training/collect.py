@@ -12,7 +12,6 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
 from libero_mjx.interrupts import uninterrupted
 from libero_mjx.names import camera_names
-from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import state_vector
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
@@ -94,6 +93,9 @@ def demonstration(
 
 class _Recorder:
     def __init__(self, env: Steppable, noise: float) -> None:
+        # Imported late, so that training without the expert does not load it.
+        from libero_mjx.policies.expert import expert
+
         self._env, self._noise, self._tasks, self._policy = env, noise, tasks_of(env), expert(env)
         self._begin = jax.jit(jax.vmap(self._first, (0, None)))
         self._continue = jax.jit(jax.vmap(self._some_steps))
@@ -137,7 +139,8 @@ class _Recorder:
         def step(carry: Any, _: None) -> Any:
             state, memory, key = carry
             memory, label = self._policy.act(None, memory, state, key)
-            noise = jax.random.normal(jax.random.fold_in(key, state.steps // _NOISE_STEPS), (7,))
+            noise_key = jax.random.fold_in(key, state.steps // _NOISE_STEPS)
+            noise = jax.random.normal(noise_key, (7,), jnp.float32)
             action = jnp.clip(label + self._noise * _NOISE_SCALE * noise, -1, 1)
             after = step_if(self._env, ~state.success, state, action)
             return (after, memory, key), (state, action, label)

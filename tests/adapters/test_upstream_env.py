@@ -213,6 +213,23 @@ def test_bad_input_is_refused_and_leaves_the_episode_as_it_was(starts):
         env.reset()
 
 
+def test_the_arrays_of_sim_are_plain_and_a_write_is_never_lost():
+    sim = make_env().sim
+    for array in (sim.data.qpos, sim.model.body_pos[3], sim.data.get_body_xpos("plate_1_main")):
+        assert type(array) is np.ndarray
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+
+
+def test_objects_geoms_have_upstreams_names(starts):
+    env = make_env()
+    env.set_init_state(starts[0])
+    after(env, [HOLD] * 10)
+    model = env.sim.model
+    touching = {model.geom_id2name(g) for c in env.sim.data.contact for g in (c.geom1, c.geom2)}
+    assert {"table_collision", "cream_cheese_1_g1"} <= touching and None not in touching
+
+
 def test_a_simulation_that_blows_up_warns_and_stands_still(starts):
     env, start = make_env(), starts[0].copy()
     start[-10:] = 1e20
@@ -231,8 +248,6 @@ def test_a_simulation_that_blows_up_warns_and_stands_still(starts):
         lambda env: env.env.objects_dict,
         lambda env: env.sim.data.cfrc_ext,
         lambda env: env.sim.step(),
-        lambda env: env.sim.data.qpos.__setitem__(0, 1),
-        lambda env: env.sim.model.body_pos[3].__setitem__(0, 1),
         lambda env: setattr(env.sim.data, "qpos", 0),
         lambda env: setattr(env.robots[0].controller, "kp", 300),
         lambda env: DummyVectorEnv([make_env] * 2, wait_num=1),

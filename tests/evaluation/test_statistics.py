@@ -76,3 +76,8 @@ def test_splits_are_hylos():
 def test_wrong_splits_are_refused(options):
     with pytest.raises(lm.LiberoError):
         lm.benchmark_splits(**options)
+
+
+def test_mcnemar_takes_counts_of_any_size():
+    # The normal approximation with a continuity correction, at z = 399 / sqrt(65,000).
+    assert mcnemar(32_300, 32_700) == pytest.approx(0.11758, abs=1e-4)

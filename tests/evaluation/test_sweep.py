@@ -15,7 +15,8 @@ from helpers import BOWL_ON_PLATE, share_programs
 
 import libero_mjx as lm
 from libero_mjx.cli import main
-from libero_mjx.evaluation import runner
+from libero_mjx.evaluation import display, runner
+from libero_mjx.evaluation.report import write_reports
 from libero_mjx.physics.engine import Advanced
 from libero_mjx.render import gl_context
 
@@ -80,6 +81,31 @@ def test_a_log_cut_in_mid_line_resumes_without_loss_or_repeats(folder, whole, tm
     assert len(lines_of(tmp_path)) == 8
 
 
+def test_a_whole_last_line_needs_no_newline(folder, whole, tmp_path):
+    shutil.copy(folder / "run.json", tmp_path)
+    (tmp_path / "episodes.jsonl").write_bytes(b"".join(lines_of(folder)[:3]).rstrip())
+    assert len(lm.load_results(tmp_path).records) == 3
+    resumed = lm.evaluate(TASKS, "expert", **SHORT, output=tmp_path)
+    assert (resumed.records, resumed.reused, len(lines_of(tmp_path))) == (whole.records, 3, 8)
+
+
+def test_unscored_episodes_bring_the_rate_over_all_planned(folder, whole, tmp_path, capsys):
+    shutil.copy(folder / "run.json", tmp_path)
+    fault = {"status": "fault", "success": None}
+    rows = [dataclasses.asdict(r) | (fault if r.seed > 1 else {}) for r in whole.records[:4]]
+    (tmp_path / "episodes.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
+    results = lm.load_results(tmp_path)
+    assert (results.success_rate, results.tasks[0]["rate_of_all"]) == (1, 0.5)
+    assert results.total["rate_of_all"] == 0.25 and "rate_of_all=0.25" in repr(results)
+    assert "Of all 8 planned episodes, 2 succeeded: 25.0%." in display.caveats(results)
+    assert "rate_of_all" in display.columns(results.tasks)
+    assert "rate_of_all" not in display.columns(whole.tasks) and not display.caveats(whole)
+    write_reports(tmp_path, results)
+    assert "25.0% of all planned" in (tmp_path / "report.html").read_text()
+    assert main(["compare", str(folder), str(tmp_path)]) == 0
+    assert "A succeeds in 50.0% and B in 25.0%" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("change", "named"),
     [({"max_steps": 111}, "step_limit"), ({"episodes": 5}, "seeds"), ({"policy_seed": 1}, "seed")],
@@ -108,6 +134,7 @@ def test_the_command_prints_rates_with_their_conditions(folder, capsys):
     assert main([*WORDS, "-o", str(folder)]) == 0
     text = capsys.readouterr().out
     assert all(x in text for x in ("turn_on_the_stove", "51.0% to 100.0%", "at most 110 steps"))
+    assert "8 of 8 episodes are reused" in text
 
 
 @pytest.fixture
@@ -159,7 +186,7 @@ def test_checkpoints_are_swept_together_with_memory_and_chunks():
     results = lm.evaluate(BOWL_ON_PLATE, policy, checkpoints=checkpoints, **options)
     assert [(r.checkpoint, r.status, r.step) for r in results.records] == [
         outcome
-        for outcome in (("short", "error", 3), ("longer", "error", 6), ("sound", "failure", 8))
+        for outcome in (("short", "failure", 3), ("longer", "failure", 6), ("sound", "failure", 8))
         for _ in range(3)
     ]
 

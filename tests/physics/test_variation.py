@@ -65,3 +65,11 @@ def test_the_fields_are_those_that_mujoco_derives():
 def test_impossible_factors_are_refused(factors):
     with pytest.raises(lm.LiberoError, match="factor"):
         shared_env().vary(shared_env().reset_to(0), **factors)
+
+
+def test_a_second_variation_keeps_what_it_does_not_name():
+    env = shared_env()
+    state = env.vary(env.vary(env.reset_to(0), mass=2), friction=0.5)
+    assert (set(state.mass_scale.tolist()), state.friction_scale) == ({2}, 0.5)
+    state = env.vary(state, mass=3)
+    assert (set(state.mass_scale.tolist()), state.friction_scale) == ({3}, 0.5)

@@ -76,7 +76,7 @@ def groot_echo(request):
 
 
 @contextlib.contextmanager
-def openpi_server(answer=openpi_echo):
+def openpi_server(answer=openpi_echo, greeting=None):
     def encode(array):
         fields = {b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
         return {b"__ndarray__": True, **fields}
@@ -89,7 +89,7 @@ def openpi_server(answer=openpi_echo):
     def talk(connection):
         server.headers.append(connection.request.headers)
         with contextlib.suppress(ConnectionClosed):
-            connection.send(msgpack.packb({}))
+            connection.send(msgpack.packb(greeting or {}))
             for frame in connection:
                 reply = server.reply_to(msgpack.unpackb(frame, object_hook=decode))
                 if reply is DROP:

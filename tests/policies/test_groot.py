@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from policies.mocks import GROOT_CODECS, PARTS, ask_once, groot_server, observations
+from policies.mocks import GROOT_CODECS, PARTS, ask_once, groot_echo, groot_server, observations
 
 import libero_mjx as lm
 from libero_mjx.policies.host import state_vector
@@ -42,3 +42,29 @@ def test_replies_are_joined_in_order_and_the_gripper_is_remapped(encoding):
 def test_an_unknown_encoding_is_refused():
     with pytest.raises(lm.LiberoError, match="msgpack_numpy"):
         lm.Gr00tPolicy("127.0.0.1:1", encoding="pickle")
+
+
+def n1_5(request):
+    """Its policy is called with `data` itself, and its reply is the actions alone."""
+    if "state.x" not in request["data"]:
+        return {"error": "'dict' object has no attribute 'shape'"}
+    return groot_echo({"data": {"observation": request["data"]}})[0]
+
+
+def test_a_server_of_n1_5_gets_the_observation_as_data():
+    seen = observations(3)
+    with groot_server(n1_5, "npy") as server:
+        chunks = ask_once(lm.Gr00tPolicy(server.address, encoding="n1.5"), seen)
+        (problem,) = ask_once(lm.Gr00tPolicy(server.address, retries=0), observations(1))
+    sent = server.requests[0]["data"]
+    np.testing.assert_array_equal(sent["video.image"], seen["agentview_rgb"][:, None], strict=True)
+    np.testing.assert_allclose(np.array(chunks)[:, 0, [0, 6]], [[0, -1], [1, -1], [2, -1]])
+    assert "needs the encoding 'n1.5'" in problem
+
+
+def test_an_infinite_gripper_is_not_taken_for_an_open_one():
+    actions = {f"action.{part}": np.zeros((1, 5, 1)) for part in PARTS}
+    actions["action.gripper"] += np.inf
+    with groot_server(lambda _: [actions, {}]) as server:
+        (chunk,) = ask_once(lm.Gr00tPolicy(server.address), observations(1))
+    assert np.isinf(chunk[:, 6]).all()

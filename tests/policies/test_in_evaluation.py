@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from policies import mocks
 
 import libero_mjx as lm
 from libero_mjx.cli import main
+from libero_mjx.evaluation.display import caveats
 from libero_mjx.policies.host import state_vector
 
 # Every run has two envs to a lane, so that all of them share one set of programs.
@@ -88,6 +90,74 @@ def test_an_episode_without_an_answer_is_not_scored_and_is_rerun_alone(opengl, t
         second = evaluate(server, output=tmp_path)
     assert len(server.requests) == 2
     assert [(r.seed, r.status) for r in second.records] == [(seed, "failure") for seed in range(4)]
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e300])
+def test_a_server_that_diverges_fails_its_episodes(opengl, value):
+    with mocks.openpi_server(lambda _: {"actions": np.full((10, 7), value)}) as server:
+        results = evaluate(server, retries=3)
+    assert (results.success_rate, results.total["scored"], len(server.requests)) == (0, 4, 4)
+    assert "4 episodes failed because the policy gave NaN or infinity." in caveats(results)
+
+
+def test_a_server_is_known_by_its_greeting_and_no_further(opengl, tmp_path, caplog):
+    with mocks.openpi_server(chunk, {"checkpoint": 1000}) as server:
+        evaluate(server, output=tmp_path)
+    with mocks.openpi_server(chunk, {"checkpoint": 1000}) as server:
+        assert evaluate(server, output=tmp_path).reused == 4
+    assert "cannot be checked" in caplog.text and "the model behind the server" in caplog.text
+    with (
+        mocks.openpi_server(chunk, {"checkpoint": 2000}) as server,
+        pytest.raises(lm.LiberoError, match="differ in greeting"),
+    ):
+        evaluate(server, output=tmp_path)
+    assert "greeting" in evaluate(server, output=tmp_path).unchecked  # it has gone
+
+
+def run_function(policy, **options):
+    return lm.evaluate(BOWL_ON_PLATE, policy, **SHORT, batch_size=2, protocol="openpi", **options)
+
+
+def push(obs, gain, calls):
+    calls.append(gain)
+    return np.full((len(obs["steps"]), 7), gain)
+
+
+def test_another_function_never_gets_the_first_ones_scores(tmp_path, caplog):
+    calls = []
+    first = run_function(partial(push, gain=0, calls=calls), output=tmp_path)
+    assert not first.reused and not caplog.text
+    with pytest.raises(lm.LiberoError, match=r"another policy.*differ in policy\.gain\."):
+        run_function(partial(push, gain=1, calls=calls), output=tmp_path)
+    again = run_function(partial(push, gain=0, calls=calls), output=tmp_path)
+    assert (again.records, again.unchecked) == (first.records, ("policy.calls",))
+    assert "4 of 4 episodes are reused" in caplog.text
+    vouched = run_function(partial(push, gain=1, calls=calls), output=tmp_path, same_policy=True)
+    assert vouched.reused == 4 and "policy.gain" in vouched.unchecked
+
+
+def test_shards_of_two_policies_are_not_merged(tmp_path):
+    for index in range(2):
+        run_function(partial(push, gain=index, calls=[]), output=tmp_path, shard=(index, 2))
+    with pytest.raises(lm.LiberoError, match="another policy"):
+        lm.merge_results(tmp_path)
+    assert main(["merge", str(tmp_path), "--same-policy"]) == 0
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def act(obs):\n    raise TimeoutError()",
+        "raise TimeoutError()",
+        "import libero_mjx\n@libero_mjx.Policy\ndef act(*_):\n    raise TimeoutError()",
+    ],
+)
+def test_an_error_in_a_policy_keeps_its_traceback(tmp_path, source):
+    (file := tmp_path / "mine.py").write_text(source)
+    words = "--protocol openpi --episodes 4 --max-steps 7 --engine fused --batch-size 2"
+    with pytest.raises(TimeoutError) as raised:
+        main(["eval", "--task", BOWL_ON_PLATE, "--policy", f"{file}:act", *words.split()])
+    assert raised.traceback[-1].path == file
 
 
 @pytest.mark.slow

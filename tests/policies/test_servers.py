@@ -38,8 +38,6 @@ BAD_REPLIES = [
     (OPENPI, {"actions": np.zeros((10, 32))}, "(10, 32), not (H, 7)"),
     (OPENPI, {"actions": np.zeros(7)}, "(7,), not (H, 7)"),
     (OPENPI, {"actions": np.zeros((4, 7))}, "4 actions, and 5 are needed"),
-    (OPENPI, {"actions": np.full((10, 7), np.nan)}, "NaN or infinity"),
-    (OPENPI, {"actions": np.full((10, 7), 1e300)}, "NaN or infinity"),
     (GROOT, SILENCE, "no reply within 0.3 s"),
     (GROOT, b"ERROR", "reports an error"),
     (GROOT, b"\x92\x01", "not msgpack"),
@@ -47,7 +45,6 @@ BAD_REPLIES = [
     (GROOT, None, "not a list of actions"),
     (GROOT, [{"x": np.zeros((1, 8, 1))}, {}], "--use-sim-policy-wrapper"),
     (GROOT, groot_reply(np.zeros((2, 8, 1))), "(2, 8, 1), not (1, H, 1)"),
-    (GROOT, groot_reply(np.full((1, 8, 1), np.inf)), "NaN or infinity"),
 ]
 
 

@@ -7,11 +7,12 @@ import weakref
 import jax
 import numpy as np
 import pytest
-from helpers import DATA, pick, shared_env
+from helpers import DATA, TASK, pick, shared_env
 from PIL import Image
 
 import libero_mjx as lm
 from bench.pictures import CAMERAS, mean_error, reference_state
+from libero_mjx.bddl.parser import parse_task
 from libero_mjx.cli import main
 from libero_mjx.render import gl_context
 
@@ -214,3 +215,21 @@ def test_replay_writes_an_mp4(tmp_path):
     assert imageio_ffmpeg.count_frames_and_secs(video)[0] == 1 + len(
         np.load(*episode.iterdir())["actions"]
     )
+
+
+@pytest.mark.parametrize("renderer", ["opengl", "warp_fast"])
+def test_each_task_of_a_suite_shows_its_own_regions(renderer):
+    # In the kitchen, upstream's regions lie inside the table.
+    plain = TASK.replace("Kitchen_", "").replace("- kitchen_table", "- table")
+    plain = plain.replace("kitchen_table", "main_table")
+    red = plain.replace("0.0 -0.1)))", "0.0 -0.1))) (:rgba (1 0 0 1))")
+    specs = [parse_task(plain, "a"), parse_task(red, "b"), parse_task(plain, "c")]
+    suite = lm.make_suite(specs, protocol="raw", num_starts=1, renderer=available(renderer))
+    state = suite.reset_to(0, 0)
+
+    def red_pixels(task_id):
+        picture = suite.render(dataclasses.replace(state, task_id=task_id), size=64)
+        return (picture[..., 0] > 4.0 * picture[..., 1] + 50).sum()
+
+    first, marked, last = jax.vmap(red_pixels)(np.arange(3, dtype=np.int32))
+    assert first == last < marked - 10

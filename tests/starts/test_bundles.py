@@ -156,6 +156,11 @@ def test_init_files_are_read_however_the_array_was_saved(tmp_path, protocol, for
     )
 
 
+def test_an_init_file_of_one_flat_state_is_one_start(tmp_path):
+    file = saved_like_torch(tmp_path / "a", np.arange(3.0))
+    assert read_pruned_init(file).tolist() == [[0, 1, 2]]
+
+
 def test_an_init_file_cannot_run_code(tmp_path):
     class MakesAFile:
         def __reduce__(self):

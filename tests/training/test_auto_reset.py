@@ -9,6 +9,7 @@ from helpers import assert_same_bits, pick, random_actions, shared_env
 
 import libero_mjx as lm
 from libero_mjx import training
+from libero_mjx.render.opengl import _Painter
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +105,26 @@ def test_wrong_arguments_are_named(pool):
         auto.reset(jax.random.key(0), pick(pool, 0))
     with pytest.raises(lm.LiberoError, match="dense"):
         training.AutoReset(shared_env(), reward="denser")
+
+
+def test_the_final_states_flags_are_the_transitions(pool):
+    auto, step = stepping(end_on_success=False)
+    episodes = auto.reset_batch(jax.random.key(1), 4, pool)
+    episodes = episodes._replace(state=with_bowl_on_plate(episodes.state))
+    for _ in range(3):
+        episodes, transition = step(episodes, np.zeros((4, 7)), pool)
+    final = transition.final
+    assert final.success.all() and final.truncated.all() and not final.terminated.any()
+
+
+def test_a_start_is_drawn_only_for_an_env_that_is_done(opengl, monkeypatch):
+    env, drawn, paint = shared_env(cameras=("agentview",), image_size=16), [], _Painter.paint
+    auto = training.AutoReset(env, max_steps=3)
+    before = auto.reset_batch(jax.random.key(0), 4)
+    late = dataclasses.replace(before.state, steps=np.int32([0, 2, 0, 2]))
+    before = jax.block_until_ready(before._replace(state=late))
+    monkeypatch.setattr(_Painter, "paint", lambda *args: drawn.append(1) or paint(*args))
+    after, transition = jax.block_until_ready(jax.jit(jax.vmap(auto.step))(before, np.ones((4, 7))))
+    assert len(drawn) == 4 + 2
+    assert_same_bits(pick(after.state, 3), auto.reset(before.key[3]).state)
+    assert_same_bits(pick(after.state, 2), pick(transition.final, 2))

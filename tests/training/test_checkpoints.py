@@ -60,3 +60,19 @@ def test_parameters_come_back_to_their_own_fields(tmp_path):
     step, loaded, _ = training.load_checkpoint(tmp_path / "5", jax.tree.map(np.zeros_like, params))
     assert step == 5
     assert_same_bits(loaded, params)
+
+
+def test_each_leaf_comes_back_as_the_kind_that_it_was(tmp_path):
+    params = {"jax": jax.numpy.ones(2, "bfloat16"), "numpy": np.ones(2), "number": 0.5}
+    rest = params | {"count": 3, "flag": True, "scalar": np.int32(4), "text": "naïve", "none": ""}
+    training.save_checkpoint(tmp_path, 1, params, rest)
+    _, *loaded = training.load_checkpoint(tmp_path, params, rest | {"text": "other"})
+    assert jax.tree.map(type, loaded) == jax.tree.map(type, [params, rest])
+    assert_same_bits(loaded, [params, rest])
+
+
+@pytest.mark.parametrize(("params", "rest"), [({"a": "text"}, None), (PARAMS, {"a": object()})])
+def test_a_leaf_that_cannot_be_stored_is_named_before_anything_is_written(tmp_path, params, rest):
+    with pytest.raises(lm.LiberoError, match=r"\['a'\] is"):
+        training.save_checkpoint(tmp_path, 1, params, rest)
+    assert not list(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx.adapters.upstream.coverage import Partial
+from libero_mjx.adapters.upstream.other_checkouts import refuse_other_benchmarks
 from libero_mjx.adapters.upstream.paths import get_libero_path
 from libero_mjx.bddl.spec import instruction_from_name
 from libero_mjx.errors import OutOfRangeError, unknown
@@ -54,6 +55,7 @@ class Benchmark(Partial):
     name: str
 
     def __init__(self, task_order_index: int = 0) -> None:
+        refuse_other_benchmarks()
         self.task_order_index = task_order_index
         self.tasks = list(map(_task, catalog.get_suite_task_names(self.name, task_order_index)))
         self.n_tasks = len(self.tasks)

@@ -38,6 +38,8 @@ class _Redirect(MetaPathFinder, Loader):
         def missing(name: str) -> Any:
             raise not_covered(f"{module.__name__}.{name}")
 
+        if module.__name__.endswith("task_map"):
+            importlib.import_module(f"{__package__}.other_checkouts").refuse_other_benchmarks()
         for source_name in _SOURCES[module.__name__]:
             source = importlib.import_module(f"{__package__}.{source_name}")
             vars(module).update({name: getattr(source, name) for name in source.__all__})

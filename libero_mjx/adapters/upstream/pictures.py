@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.render.cameras import Cameras, CameraSettings, Renderer
 from libero_mjx.render.stage import drawn_geoms
 from libero_mjx.scene.arenas import arena_of
@@ -44,6 +45,7 @@ class RawCameras(Cameras):
 
     def raw(self, state: State, camera: str, size: tuple[int, int], kind: str) -> np.ndarray:
         """`kind` is `rgb`, `depth` or one of `SEGMENTATIONS`."""
+        refuse_forked_child()
         output = "segmentation" if kind in SEGMENTATIONS else kind
         picture = np.asarray(self._upright(state, self.checked_name(camera), size, output))[::-1]
         if kind == "rgb":

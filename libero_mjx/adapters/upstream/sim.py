@@ -34,21 +34,12 @@ _MODEL_FIELDS = {
 _CAMERA_FIELDS = {"ncam", "cam_pos", "cam_quat", "cam_bodyid"}
 
 
-class _Reading(np.ndarray):
-    """Upstream's arrays are the simulation's own memory. A write to this copy would be lost."""
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if not self.flags.writeable:
-            raise not_covered("Writing to an array of env.sim (use set_state)")
-        super().__setitem__(index, value)
-
-
 def _reading(values: Any) -> Any:
-    if not isinstance(values, np.ndarray):
-        return values
-    array = values.copy().view(_Reading)
-    array.flags.writeable = False
-    return array
+    """Upstream's arrays are the simulation's own memory. A write to this copy would be lost."""
+    if isinstance(values, np.ndarray):
+        values = values.copy()
+        values.flags.writeable = False
+    return values
 
 
 class SimState(NamedTuple):

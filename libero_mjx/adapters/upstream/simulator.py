@@ -1,6 +1,5 @@
 """One task as upstream's API needs it: states in NumPy, one env at a time or many together."""
 
-import dataclasses
 import functools
 import os
 import weakref
@@ -14,9 +13,9 @@ import numpy as np
 from libero_mjx import catalog
 from libero_mjx.adapters.programs import Programs, programs_for
 from libero_mjx.adapters.upstream.pictures import RawCameras
-from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.forks import refuse_forked_child
 from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import load_starts, task_folder
@@ -30,19 +29,11 @@ _in_use: weakref.WeakValueDictionary[Any, "Simulator"] = weakref.WeakValueDictio
 def simulator_for(bddl_file: Path) -> "Simulator":
     # Not "auto": a script's one env is slow on a GPU.
     engine = os.environ.get("LIBERO_MJX_ENGINE") or ON_HOST
-    key = _read(bddl_file), engine, os.environ.get("LIBERO_MJX_RENDERER") or "auto"
+    refuse_forked_child()
+    spec = catalog.as_stock(catalog.resolve_task(bddl_file))
+    key = spec, engine, os.environ.get("LIBERO_MJX_RENDERER") or "auto"
     simulator = _in_use[key] = _in_use.get(key) or _recent(*key)
     return simulator
-
-
-def _read(file: Path) -> TaskSpec:
-    """A copy of a stock task, wherever it lies, is that task and has its starts."""
-    spec = read_task(file)
-    if spec.name in catalog.get_task_names():
-        stock = catalog.get_task_spec(spec.name)
-        if dataclasses.replace(spec, suite_name=stock.suite_name) == stock:
-            return stock
-    return spec
 
 
 class Simulator:
@@ -61,6 +52,7 @@ class Simulator:
 
     def load(self, flat: np.ndarray, fixture_poses: Any) -> State:
         """With the controller as a reset leaves it."""
+        refuse_forked_child()
         return _on_host(self._load(flat.astype(np.float32), np.asarray(fixture_poses, np.float32)))
 
     def checked_state(self, values: Any) -> np.ndarray:
@@ -88,6 +80,7 @@ class Simulator:
         self, states: Sequence[State], actions: Sequence[np.ndarray], absolute: bool, size: int
     ) -> list[State]:
         """The batch is filled up to `size`, since each size compiles anew."""
+        refuse_forked_child()
         count = len(states)
         rows = [*range(count), *[0] * (size - count)]
         batch = jax.tree.map(lambda *fields: np.array(fields), *(states[row] for row in rows))

@@ -60,8 +60,8 @@ def expert(env: Steppable) -> Policy:
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
 
     def init(params: None, state: State, key: jax.Array) -> Memory:
-        pose, zero = Pose(jnp.zeros(3), jnp.ones(4) / 2), jnp.float32(0)
-        plan = Plan(pose, pose.quat, zero, jnp.zeros(3), pose, zero, zero)
+        pose, zero = Pose(jnp.zeros(3, "f4"), jnp.full(4, 0.5, "f4")), jnp.float32(0)
+        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, zero)
         return Memory(
             jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
         )
@@ -69,6 +69,7 @@ def expert(env: Steppable) -> Policy:
     return Policy(lambda params, memory, state, key: act(memory, state), init, name="expert")
 
 
+@jax.enable_x64(False)  # so that it acts alike in either mode
 def _act(scripts: Script, memory: Memory, state: State) -> tuple[Memory, jax.Array]:
     hand = Pose(state.obs["eef_pos"], toward_home(from_xyzw(state.obs["eef_quat"])))
     memory = jax.lax.cond(

@@ -13,6 +13,7 @@ from libero_mjx.render.camera import Camera, Size
 from libero_mjx.scene.rotations import UP, about_z, length, multiply
 from libero_mjx.state import State
 from libero_mjx.steppable import Steppable, tasks_of
+from libero_mjx.tables import random_index
 
 _MAX_STRENGTH = 2.0
 # In the air, far behind the robot's wall. Under the floor, MuJoCo would push an object back out.
@@ -133,8 +134,8 @@ def _corrupted(picture: jax.Array, std: Any, share: Any, key: jax.Array) -> jax.
     noise_key, block_key = jax.random.split(key)
     shape = np.array(picture.shape[:2])
     sides = jnp.round(shape * jnp.sqrt(jnp.minimum(share, 1))).astype(jnp.int32)
-    corner = jax.random.randint(block_key, (2,), 0, shape - sides + 1)
+    corner = random_index(block_key, shape - sides + 1, (2,))
     offsets = np.moveaxis(np.indices(picture.shape[:2]), 0, -1) - corner
     is_covered = ((offsets >= 0) & (offsets < sides)).all(-1, keepdims=True)
-    noisy = picture + std * jax.random.normal(noise_key, picture.shape)
+    noisy = picture + std * jax.random.normal(noise_key, picture.shape, jnp.float32)
     return jnp.where(is_covered, 0, noisy).clip(0, 255).astype(jnp.uint8)
