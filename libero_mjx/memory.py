@@ -1,6 +1,8 @@
-"""Refuses a batch that cannot fit while it is traced, before the system would end the process."""
+"""Keeps the process within its memory: batches that cannot fit, and envs that were dropped."""
 
+import gc
 import math
+import weakref
 from typing import Any
 
 import jax
@@ -8,9 +10,25 @@ import psutil
 
 from libero_mjx.errors import BatchTooLargeError
 
+_dropped: list[None] = []
+
+
+def collect_after(env: object) -> None:
+    weakref.finalize(env, _dropped.append, None).atexit = False
+
+
+def collect_dropped_envs() -> None:
+    """Compiled programs form cycles, and Python alone would let a gigabyte of them pile up."""
+    if _dropped:
+        _dropped.clear()
+        gc.collect()
+
 
 def check_fits(envs: int, arrays: Any) -> None:
-    """`arrays` are those that go into and come out of one call, so the need is a lower bound."""
+    """Refuses a batch while it is traced, before the system would end the process.
+
+    `arrays` are those that go into and come out of one call, so the need is a lower bound.
+    """
     needed = sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(arrays))
     if needed > (capacity := _capacity()):
         raise BatchTooLargeError(

@@ -3,6 +3,7 @@
 import chex
 
 from libero_mjx.forks import refuse_forked_child
+from libero_mjx.memory import collect_after
 from libero_mjx.render.viewable import Viewable
 from libero_mjx.state import State
 from libero_mjx.tasks import Tasks
@@ -11,6 +12,7 @@ from libero_mjx.tasks import Tasks
 class Steppable(Viewable):
     def __init__(self, tasks: Tasks) -> None:
         super().__init__(tasks.cameras)
+        collect_after(self)
         self._tasks = tasks
         self.engine: str = tasks.engine
         self.protocol: str = tasks.protocol.name

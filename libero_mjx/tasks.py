@@ -18,6 +18,7 @@ from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from libero_mjx.faults import Fault
 from libero_mjx.forks import refuse_forked_child
+from libero_mjx.memory import collect_dropped_envs
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol, get_protocol
 from libero_mjx.render.cameras import Cameras, CameraSettings
@@ -41,6 +42,7 @@ class Tasks:
         mask_objects: bool,
     ) -> None:
         refuse_forked_child()
+        collect_dropped_envs()
         enable_compilation_cache()
         self.protocol = get_protocol(protocol)
         self.engine = settings.chosen_for(specs)
