@@ -1,5 +1,7 @@
 """Intervals and tests for success rates."""
 
+import collections
+import functools
 import math
 from collections.abc import Hashable, Sequence
 from statistics import NormalDist
@@ -25,9 +27,9 @@ def mcnemar(gains: int, regressions: int) -> float | None:
     """The exact two-sided p-value."""
     if not (changed := gains + regressions):
         return None
-    from scipy.stats import binomtest  # it takes a second to import
+    from scipy.special import bdtr  # not at the top, which every command imports
 
-    return float(binomtest(gains, changed).pvalue)
+    return min(1.0, 2 * float(bdtr(min(gains, regressions), changed, 0.5)))
 
 
 def bootstrap_mean(
@@ -36,15 +38,23 @@ def bootstrap_mean(
     """A seeded 95% percentile interval. With `strata`, each is resampled at its own size."""
     if not len(values):
         return None
-    groups: dict[Hashable, list[float]] = {}
+    groups: dict[Hashable, collections.Counter[float]] = collections.defaultdict(
+        collections.Counter
+    )
     for value, stratum in zip(values, strata or [None] * len(values), strict=True):
-        groups.setdefault(stratum, []).append(value)
-    rng, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
-    for group in groups.values():
+        groups[stratum][value] += 1
+    return _bootstrap(tuple(tuple(sorted(group.items())) for group in groups.values()))
+
+
+@functools.lru_cache(4096)  # thousands of tasks with a few episodes each have few distinct tallies
+def _bootstrap(tallies: tuple[tuple[tuple[float, int], ...], ...]) -> tuple[float, float]:
+    rng, totals, size = np.random.default_rng(0), np.zeros(_RESAMPLES), 0
+    for tally in tallies:
         # Drawing how often each value comes up is resampling, and does not depend on the order.
-        levels, counts = np.unique(group, return_counts=True)
-        totals += rng.multinomial(len(group), counts / len(group), _RESAMPLES) @ levels
-    means = np.sort(totals) / len(values)
+        levels, counts = np.array(tally).T
+        size += (count := int(counts.sum()))
+        totals += rng.multinomial(count, counts / count, _RESAMPLES) @ levels
+    means = np.sort(totals) / size
     low, high = (means[math.floor(share * (_RESAMPLES - 1))] for share in (0.025, 0.975))
     return float(low), float(high)
 

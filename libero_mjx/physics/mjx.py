@@ -106,7 +106,10 @@ class WarpScene:
             data = data.replace(**select(active & (fault == Fault.NONE), live, parked))
             data = jax.vmap(step)(varied, data)
             overflow = data._impl.overflow
-            blew_up = (overflow & int(OverflowType.BADQACC) != 0) | ~is_sound(data.qvel)
+            # Where forces overflow, the solver gives up and returns its first guess.
+            blew_up = (overflow & int(OverflowType.BADQACC) != 0) | ~is_sound(
+                data.qvel, data.qacc_smooth
+            )
             # Lost contacts can blow a simulation up, so lack of room comes first.
             causes = [fault, Fault.NO_ROOM_FOR_CONTACTS.value, Fault.NOT_FINITE.value]
             fault = jnp.select([fault != Fault.NONE, overflow & _FULL != 0, blew_up], causes)

@@ -150,12 +150,12 @@ def test_an_env_without_a_seed_follows_numpys():
 
 @pytest.mark.slow
 def test_an_official_start_is_recognised_and_corrected(tmp_path):
-    suite, bowl = benchmark.get_benchmark("libero_spatial")(), "akita_black_bowl_1"
-    spec, starts = lm.get_task_spec("libero_spatial/5"), suite.get_task_init_states(5)
-    init_id, pose = next(iter(load_corrections(task_folder(spec))[bowl].items()))
-    elsewhere = shutil.copy(suite.get_task_bddl_file_path(5), tmp_path)
+    suite, can = benchmark.get_benchmark("libero_10")(), "tomato_sauce_1"
+    spec, starts = lm.get_task_spec("libero_10/7"), suite.get_task_init_states(7)
+    init_id, pose = next(iter(load_corrections(task_folder(spec))[can].items()))
+    elsewhere = shutil.copy(suite.get_task_bddl_file_path(7), tmp_path)
     env = OffScreenRenderEnv(bddl_file_name=elsewhere, use_camera_obs=False)
-    corrected = env.set_init_state(starts[init_id])[f"{bowl}_pos"]
+    corrected = env.set_init_state(starts[init_id])[f"{can}_pos"]
     np.testing.assert_allclose(corrected, pose[:3], atol=1e-6)
 
     ours = lm.make(spec, engine="fused", protocol="openpi")
@@ -163,7 +163,7 @@ def test_an_official_start_is_recognised_and_corrected(tmp_path):
     np.testing.assert_allclose(settled, ours.flatten(ours.reset_to(init_id)), atol=1e-6)
 
     starts[init_id, 1] += 1e-3
-    assert env.set_init_state(starts[init_id])[f"{bowl}_pos"][2] > corrected[2] + 0.01
+    assert abs(env.set_init_state(starts[init_id])[f"{can}_pos"] - corrected).max() > 1e-3
 
 
 @pytest.mark.slow

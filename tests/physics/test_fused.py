@@ -96,6 +96,7 @@ threading.Thread(target=actor).start()
 INTERRUPTED = """
 import os, signal, threading, jax, numpy as np, libero_mjx as lm
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a run in the background ignores it
 env = lm.make("libero_goal/8", num_threads=2)
 state = jax.vmap(env.reset_to)(np.arange(32))
 
