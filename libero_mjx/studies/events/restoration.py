@@ -35,7 +35,9 @@ def _noise(values: jax.Array, known: jax.Array) -> jax.Array:
 
 
 def _spread(mask: jax.Array, side: int) -> jax.Array:
-    return jax.lax.reduce_window(mask, 0.0, jax.lax.max, (side, side, 1), (1, 1, 1), "SAME")
+    return jax.lax.reduce_window(
+        mask, np.float32(0), jax.lax.max, (side, side, 1), (1, 1, 1), "SAME"
+    )
 
 
 def _blurred(values: jax.Array, passes: int) -> jax.Array:
@@ -44,4 +46,6 @@ def _blurred(values: jax.Array, passes: int) -> jax.Array:
         np.exp(-(np.subtract.outer(*[np.arange(side)] * 2) ** 2) / passes) / np.sqrt(np.pi * passes)
         for side in values.shape[:2]
     )
-    return jnp.einsum("ij,jkc,lk->ilc", down, values, across, precision="highest")
+    return jnp.einsum(
+        "ij,jkc,lk->ilc", np.float32(down), values, np.float32(across), precision="highest"
+    )
