@@ -108,13 +108,14 @@ def resolve_task(task: Task) -> TaskSpec:
     return spec
 
 
-def as_stock(spec: TaskSpec) -> TaskSpec:
-    """A copy of a stock task under its name is that task, and has its starts. Others stay."""
-    if spec.name in _SUITE_OF:
-        stock = get_task_spec(spec.name)
-        if dataclasses.replace(spec, suite_name=stock.suite_name) == stock:
-            return stock
-    return spec
+def as_stock(spec: TaskSpec, *, any_language: bool = False) -> TaskSpec:
+    """A copy of a stock task under its name is of its suite, and has its starts. Others stay."""
+    if spec.name not in _SUITE_OF:
+        return spec
+    stock = get_task_spec(spec.name)
+    if any_language:
+        stock = dataclasses.replace(stock, language_instruction=spec.language_instruction)
+    return stock if dataclasses.replace(spec, suite_name=stock.suite_name) == stock else spec
 
 
 def misleading_name(spec: TaskSpec) -> str | None:

@@ -10,10 +10,12 @@ class Fingerprint:
     """
     Attributes:
         parts: A digest of each function and value, by a path such as `policy.gain`.
+        unused: The same for attributes that no code was seen to read, such as a start time.
         unchecked: The paths that cannot be read, or that change while the policy runs.
     """
 
     parts: dict[str, str] = dataclasses.field(default_factory=dict)
+    unused: dict[str, str] = dataclasses.field(default_factory=dict)
     unchecked: tuple[str, ...] = ()
 
     def differences(self, other: Self) -> list[str]:
@@ -26,6 +28,13 @@ class Fingerprint:
             and path not in skipped
             and not path.startswith(inside)
         ]
+
+    def doubts(self, other: Self) -> list[str]:
+        """What could make the two act differently, although `differences` does not name it."""
+        unused = {
+            p for p in self.unused | other.unused if self.unused.get(p) != other.unused.get(p)
+        }
+        return sorted({*unused, *self.unchecked, *other.unchecked})
 
     def without(self, paths: Iterable[str]) -> Self:
         return dataclasses.replace(self, unchecked=tuple(sorted({*self.unchecked, *paths})))

@@ -4,20 +4,24 @@ import argparse
 import collections
 import contextlib
 import dataclasses
+import dis
 import enum
 import functools
 import hashlib
+import inspect
 import os
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path, PurePath
 from typing import Any
 
 import jax
 import numpy as np
 
+from libero_mjx.evaluation.fingerprint import Fingerprint
 from libero_mjx.training.checkpoints import plain_array
 
 _PLAIN = (
@@ -26,26 +30,31 @@ _PLAIN = (
 )
 _RECORDS = (types.SimpleNamespace, argparse.Namespace)
 _CALLED_UNNAMED = ("__call__", "__getattr__", "__getitem__")
+_IN_BULK = {"vars", "asdict", "astuple"}
 _MOST_KEYS = 32  # a larger mapping is one part
 _MOST_DEPTH = 50
 _LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
 
 
-def read_parts(roots: Mapping[str, Any]) -> tuple[dict[str, str], list[str]]:
-    """A digest for each path from the roots, and the paths of what cannot be read.
-
-    Installed libraries count by name only, and an attribute counts if some code names it.
-    """
+def fingerprint_of(roots: Mapping[str, Any]) -> Fingerprint:
+    """Installed libraries count by name only, and an attribute counts if some code names it."""
     names: set[str] = set()
     while True:  # code that is found late can name an attribute that was passed over
         count, reader = len(names), _Reader(names)
         leaves = [leaf for path, root in roots.items() for leaf in reader.root(path, root)]
         if len(names) == count:
             break
-    hashes: dict[str, Any] = collections.defaultdict(hashlib.sha256)
-    for path, leaf in leaves:
-        hashes[path].update(_content(leaf) + b"\0")
-    return {path: hashed.hexdigest()[:16] for path, hashed in hashes.items()}, reader.unread
+
+    def digests(leaves: Iterable[tuple[str, Any]]) -> dict[str, str]:
+        hashes: dict[str, Any] = collections.defaultdict(hashlib.sha256)
+        for path, leaf in leaves:
+            try:
+                hashes[path].update(_content(leaf) + b"\0")
+            except Exception:  # an array without values, such as a tracer or a donated one
+                reader.unread.append(path)
+        return {path: hashed.hexdigest()[:16] for path, hashed in hashes.items()}
+
+    return Fingerprint(digests(leaves), digests(reader.unused)).without(reader.unread)
 
 
 Leaves = Iterator[tuple[str, Any]]
@@ -54,9 +63,12 @@ Leaves = Iterator[tuple[str, Any]]
 class _Reader:
     def __init__(self, names: set[str]) -> None:
         self._names = names
-        self._seen: dict[int, Any] = {}  # it holds each value, so that no id is used again
+        # Where each object was first met. It holds the object, so that no id is used again.
+        self._seen: dict[int, tuple[str, Any]] = {}
+        self._met_at: collections.Counter[str] = collections.Counter()
         self._depth = self._containers = 0
         self.unread: list[str] = []
+        self.unused: list[tuple[str, Any]] = []
 
     def root(self, path: str, value: Any) -> Leaves:
         """The policy itself is read even if a library defines it."""
@@ -81,11 +93,17 @@ class _Reader:
             yield path, value
         elif self._depth == _MOST_DEPTH or value is os.environ:
             self.unread.append(path)
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
+        elif id(value) in self._seen:
+            yield path, self._seen[id(value)][0]
+        else:
+            self._note(path, value)
             yield from self._guarded(path, self._composite(path, value))
             if isinstance(value, tuple | frozenset):  # Python may or may not share equal ones
                 del self._seen[id(value)]
+
+    def _note(self, path: str, value: Any) -> None:
+        self._met_at[path] += 1
+        self._seen.setdefault(id(value), (f"object {self._met_at[path]} of {path}", value))
 
     def _guarded(self, path: str, leaves: Leaves) -> list[tuple[str, Any]]:
         depth, containers = self._depth, self._containers
@@ -99,6 +117,8 @@ class _Reader:
             self._depth, self._containers = depth, containers
 
     def _composite(self, path: str, value: Any) -> Leaves:
+        if isinstance(value, Collection) and _is_users(type(value).__module__):
+            yield from self._class(path, type(value))
         if isinstance(value, Mapping):
             is_small = len(value) <= _MOST_KEYS and all(isinstance(key, str) for key in value)
             if is_small and not self._containers:
@@ -124,6 +144,8 @@ class _Reader:
             yield path, value.__name__
             if _is_users(value.__name__):
                 yield from self._fields(path, self._named(vars(value)))
+            else:
+                self._learn_names(self._named(vars(value)).values())
         elif isinstance(value, type):
             yield path, value.__qualname__
             if _is_users(value.__module__):
@@ -137,6 +159,7 @@ class _Reader:
             yield from self._value(path, wrapped)
         elif isinstance(value, types.BuiltinFunctionType | np.ufunc):
             yield path, value.__name__
+            yield from self._value(path, getattr(value, "__self__", None))
         elif (
             _is_users(kind.__module__)
             or _has_weights(value)
@@ -149,7 +172,7 @@ class _Reader:
             self.unread.append(path)
 
     def _attributes(self, path: str, value: Any) -> Leaves:
-        self._seen[id(value)] = value
+        self._note(path, value)
         yield path, type(value).__qualname__
         yield from self._class(path, type(value))
         slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
@@ -158,9 +181,15 @@ class _Reader:
             weights = value.state_dict() if _is_torch(value) else jax.tree.leaves(value)
             yield from self._fields(path, {"weights": [weights]})
         is_library = not _is_users(type(value).__module__)
-        if is_library and dataclasses.is_dataclass(value):
-            self._names.update(field.name for field in dataclasses.fields(value))
+        is_record = dataclasses.is_dataclass(value) or isinstance(value, _RECORDS)
+        if (is_library and dataclasses.is_dataclass(value)) or (
+            is_record and self._names & _IN_BULK
+        ):
+            self._names.update(own)
         yield from self._fields(path, self._named(own))
+        for name in sorted(own.keys() - self._names):
+            if isinstance(own[name], _PLAIN) or _is_array(own[name]):
+                self.unused.append((path if self._containers else f"{path}.{name}", own[name]))
 
     def _class(self, path: str, kind: type) -> Leaves:
         """A library may call any method of a user's class, as `forward`. Its own are not read."""
@@ -173,16 +202,26 @@ class _Reader:
                     or (not name.startswith("__") and isinstance(member, types.FunctionType))
                 }
                 yield from self._fields(path, members | self._named(vars(base)))
-            elif isinstance(call := vars(base).get("__call__"), types.FunctionType):
-                self._names.update(call.__code__.co_names)
+            else:
+                self._learn_names([vars(base).get("__call__"), *self._named(vars(base)).values()])
+
+    def _learn_names(self, members: Iterable[Any]) -> None:
+        """Of the attributes that these functions may read."""
+        for member in members:
+            function = inspect.unwrap(member) if isinstance(member, types.FunctionType) else None
+            if isinstance(function, types.FunctionType):
+                for code in _with_inner(function.__code__):
+                    self._names.update(code.co_names)
 
     def _function(self, path: str, function: types.FunctionType, with_code: bool) -> Leaves:
         code, bound = function.__code__, {}
-        self._seen[id(function)] = function
+        self._note(path, function)
         if with_code:
             codes = list(_with_inner(code))
             names = {name for inner in codes for name in inner.co_names}
-            self._names.update(names)
+            texts = {c for inner in codes for c in inner.co_consts if isinstance(c, str)}
+            self._names.update(names, texts)  # a text can be for `getattr`
+            self.unread += [f"the module {name}" for name in _late_imports(codes)]
             for inner in codes:
                 yield path, inner.co_code
                 constants = [c for c in inner.co_consts if not isinstance(c, types.CodeType)]
@@ -192,6 +231,7 @@ class _Reader:
             }
         else:
             yield path, function.__qualname__
+            self._learn_names([function])
         if (wrapped := _wrapped(function)) is not None:
             yield from self._value(path, wrapped)
         arguments = code.co_varnames[: code.co_argcount]
@@ -233,6 +273,19 @@ def _wrapped(value: Any) -> Any:
     return getattr(value, "__dict__", {}).get("__wrapped__")
 
 
+def _late_imports(codes: list[types.CodeType]) -> Iterator[str]:
+    """The user's modules that are imported inside a function. Reading them would run them."""
+    for code in codes:
+        for instruction in dis.get_instructions(code):
+            if instruction.opname == "IMPORT_NAME":
+                package = instruction.argval.partition(".")[0]
+                spec = find_spec(package) if package else None
+                if spec is None or (
+                    spec.origin != "built-in" and not _is_installed(str(spec.origin))
+                ):
+                    yield instruction.argval or "."
+
+
 def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
@@ -244,7 +297,11 @@ def _with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
 def _is_installed(file: str) -> bool:
     path = Path(file)
     is_packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return is_packaged or file.startswith("<frozen") or any(map(path.is_relative_to, _LIBRARIES))
+    return (
+        is_packaged
+        or file.startswith(("<frozen", "frozen"))
+        or any(map(path.is_relative_to, _LIBRARIES))
+    )
 
 
 def _is_users(module: str) -> bool:
@@ -277,7 +334,5 @@ def _content(leaf: Any) -> bytes:
         return repr(leaf).encode(errors="replace")
     if _is_torch(leaf):  # NumPy lacks some of its types
         leaf = leaf.detach().cpu().float() if leaf.is_floating_point() else leaf.cpu()
-    elif isinstance(leaf, jax.Array) and leaf.is_deleted():
-        return b"donated"
     array = plain_array(leaf)
     return f"{array.dtype}{array.shape}".encode() + hashlib.sha256(array.tobytes()).digest()

@@ -125,7 +125,8 @@ class RunFolder:
     def fingerprint(self) -> Fingerprint:
         """Of the policy that made the records."""
         stored = read_json(self.path / "run.json").get("fingerprint")
-        return msgspec.convert(stored, Fingerprint) if stored else Fingerprint()
+        unknown = Fingerprint(unchecked=("policy", "act", "init", "greeting", "restore_image"))
+        return msgspec.convert(stored, Fingerprint) if stored else unknown
 
     def note_unchecked(self, paths: Sequence[str]) -> None:
         run = read_json(self.path / "run.json")
@@ -142,7 +143,7 @@ class RunFolder:
                 f"{', '.join(changed[:5])}{' and more' * (len(changed) > 5)}. Choose another "
                 "folder. If they do act alike, pass same_policy=True, or --same-policy."
             )
-        return sorted({*changed, *stored.unchecked, *policy.unchecked})
+        return [*changed, *stored.doubts(policy)]
 
     def _resume(self, run: Results, policy: Fingerprint, same_policy: bool) -> Results:
         log = self.path / "episodes.jsonl"

@@ -23,7 +23,7 @@ from libero_mjx.errors import (
     whole_number,
 )
 from libero_mjx.evaluation.fingerprint import Fingerprint
-from libero_mjx.evaluation.fingerprinting import read_parts
+from libero_mjx.evaluation.fingerprinting import fingerprint_of
 from libero_mjx.evaluation.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.options import Options
 from libero_mjx.evaluation.programs import Cadence, Sight
@@ -144,10 +144,9 @@ class Setup:
             unknowable = ["the model behind the server"] + ["greeting"] * (not self._greetings)
         if self.options.restore_image:
             roots["restore_image"] = self.options.restore_image
-        parts, unread = read_parts(roots)
         if self._greetings:
-            parts["greeting"] = str(digest(self._greetings))
-        return Fingerprint(parts).without([*unread, *unknowable])
+            roots["greeting"] = self._greetings
+        return fingerprint_of(roots).without(unknowable)
 
     @functools.cached_property
     def _greetings(self) -> list[str]:

@@ -23,11 +23,12 @@ def named_task(source: Path, file_name: str, text: str) -> TaskSpec:
     """From the task's text if it was kept, else from the task file, else by a stock name."""
     file = Path(file_name or source.stem.removesuffix("_demo"))
     name, folder = file.name.removesuffix(".bddl"), file.parent.name
-    if text:
+    # Some collection scripts store the open file's `repr` in place of its text.
+    if text and not text.startswith("<_io."):
         spec = parse_task(text, name, source=str(source))
-        return spec if folder == "custom" else catalog.as_stock(spec)
+        return spec if folder == "custom" else catalog.as_stock(spec, any_language=True)
     if file.suffix == ".bddl" and os.path.isfile(file):  # noqa: PTH113  (`Path` can raise)
-        return catalog.as_stock(read_task(file))
+        return catalog.as_stock(read_task(file), any_language=True)
     if name not in catalog.get_task_names() or folder == "custom":
         raise InvalidValueError(f"{source} does not say which task it is of. Name the task.")
     if folder and folder not in catalog.get_suite_names():

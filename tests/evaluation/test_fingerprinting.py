@@ -4,8 +4,7 @@ import textwrap
 
 import pytest
 
-from libero_mjx.evaluation.fingerprint import Fingerprint
-from libero_mjx.evaluation.fingerprinting import read_parts
+from libero_mjx.evaluation.fingerprinting import fingerprint_of
 
 IMPORTS = "import argparse, dataclasses, functools, threading, time, jax, numpy as np\n"
 # Each holds a 1, and is another policy with a 2 in its place.
@@ -19,6 +18,22 @@ POLICIES = {
     "partial": "policy = functools.partial(np.add, {'a': [jax.numpy.full(3, 1)]})",
     "jit": "policy = jax.jit(jax.vmap(functools.partial(lambda x, k: x * k, k=1)))",
     "arguments": "args = argparse.Namespace(gain=1, at=time.time())\npolicy = lambda o: args.gain",
+    "getattr": "args = argparse.Namespace(gain=1)\npolicy = lambda o: getattr(args, 'gain')",
+    "vars": "args = argparse.Namespace(gain=1)\npolicy = lambda o: dict(**vars(args))",
+    "built-in method": "dot = np.full(3, 1).dot\npolicy = lambda obs: dot(obs)",
+    "installed class": "import textwrap\npolicy = textwrap.TextWrapper(width=1).fill",
+    "second reference": """
+        heads = [np.sin, np.cos, np.tan]
+        policy = functools.partial(lambda obs, chosen: (heads, chosen), chosen=[heads[1]])
+    """,
+    "named tuple": """
+        import typing
+        class Model(typing.NamedTuple):
+            gain: int
+            def __call__(self, obs):
+                return 1
+        policy = Model(0)
+    """,
     "method": """
         class Model:
             def __init__(self, gain):
@@ -57,8 +72,7 @@ POLICIES = {
 
 def fingerprint(source):
     exec(IMPORTS + textwrap.dedent(source), names := {"__name__": "mine"})
-    parts, unread = read_parts({"policy": names["policy"]})
-    return Fingerprint(parts).without(unread)
+    return fingerprint_of({"policy": names["policy"]})
 
 
 @pytest.mark.parametrize("kind", POLICIES)
@@ -72,9 +86,9 @@ def test_a_policy_is_itself_and_not_one_with_another_value(kind):
 
 def test_another_process_reads_the_same():
     script = "from evaluation.test_fingerprinting import *\n"
-    script += "print([fingerprint(POLICIES[kind]) for kind in POLICIES if kind != 'torch'])"
+    script += "print([fingerprint(POLICIES[kind]).parts for kind in POLICIES if kind != 'torch'])"
     command = [sys.executable, "-c", f"import sys; sys.path[:0] = {sys.path}\n{script}"]
-    here = [fingerprint(POLICIES[kind]) for kind in POLICIES if kind != "torch"]
+    here = [fingerprint(POLICIES[kind]).parts for kind in POLICIES if kind != "torch"]
     assert subprocess.check_output(command, text=True).strip() == str(here)
 
 
@@ -83,7 +97,17 @@ def test_what_cannot_be_read_is_named():
         class Broken(dict):
             def __len__(self):
                 raise OSError
-        lock, broken = threading.Lock(), Broken()
-        policy = lambda obs: (lock, broken, np.zeros)
+        lock, broken, tracers = threading.Lock(), Broken(), []
+        jax.jit(tracers.append)(0)
+        def policy(obs):
+            import json, my_model
+            return lock, broken, tracers, np.zeros
     """
-    assert fingerprint(source).unchecked == ("policy.broken", "policy.lock")
+    named = ("policy.broken", "policy.lock", "policy.tracers", "the module my_model")
+    assert fingerprint(source).unchecked == named
+
+
+def test_a_value_that_no_code_was_seen_to_read_is_a_doubt():
+    source = "args = argparse.Namespace(shard=1)\npolicy = lambda obs: print(args)"
+    first, second = fingerprint(source), fingerprint(source.replace("1", "2"))
+    assert (first.differences(second), first.doubts(second)) == ([], ["policy.args.shard"])

@@ -112,8 +112,10 @@ def test_an_edited_task_is_not_taken_for_the_stock_one(tmp_path):
 
     assert task(bddl_file_content=format_task(stock)) == stock
     assert "milk_1" in str(task(bddl_file_content=edited).goal)
+    reworded = format_task(stock).replace("(:language ", "(:language please ")
+    assert task(bddl_file_content=reworded).suite_name == "libero_object"
     with pytest.warns(UserWarning, match="stock task of that name takes its place"):
-        assert task() == stock
+        assert task() == task(bddl_file_content="<_io.TextIOWrapper name='a.bddl'>") == stock
     task_file.parent.mkdir()
     task_file.write_text(edited)
     assert "milk_1" in str(task().goal)
