@@ -14,11 +14,11 @@ from bench import colliders
 from bench.settling import settling_errors
 from bench.upstream import Upstream
 from libero_mjx import catalog
-from libero_mjx.replay import Episode, Replay, first_state, load_episodes, replay, tasks_of
 from libero_mjx.scene.compiler import compile_scene, root_body
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
+from libero_mjx.training.replay import Episode, Replay, first_state, load_episodes, replay, specs_of
 
 _SHARE_WHEN_SOFTENED = 0.95  # of successes, on the engines that lack upstream's box collider
 # Three each of grasps, drawers and knobs, two doors, and a push.
@@ -80,7 +80,7 @@ def _scene_error(episode: Episode) -> float:
 
 def goal_probes(files: Sequence[Path]) -> Check:
     episodes = load_episodes(files)
-    suite = lm.make_suite(tasks_of(episodes), engine="fused", protocol="raw")
+    suite = lm.make_suite(specs_of(episodes), engine="fused", protocol="raw")
     agree = []
     for episode in episodes:
         probes = read_npz(episode.path)
@@ -229,5 +229,5 @@ def _success_check(name: str, results: list[Replay], share: float) -> Check:
 
 def _replay(episodes: list[Episode], engine: str, repeats: int) -> list[Replay]:
     return replay(
-        lm.make_suite(tasks_of(episodes), engine=engine, protocol="raw"), episodes, repeats
+        lm.make_suite(specs_of(episodes), engine=engine, protocol="raw"), episodes, repeats
     )

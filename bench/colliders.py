@@ -13,9 +13,9 @@ from scipy.optimize import linear_sum_assignment
 
 from bench.probe import Probe
 from bench.upstream import Upstream
-from libero_mjx.replay import Episode
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
+from libero_mjx.training.replay import Episode
 
 # What `tools.record_contacts` keeps: pairs of shapes, and every fifth step of the sample episodes.
 RECORDED = Path(__file__).parents[1] / "tests/data/contacts.npz"

@@ -23,8 +23,8 @@ import numpy as np
 from bench.speed import upstream_rate
 from bench.upstream import Upstream
 from libero_mjx import catalog
+from libero_mjx._util.archives import read_npz
 from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv
-from libero_mjx.archives import read_npz
 from libero_mjx.assets.store import fetch
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, recorded_episode
 from libero_mjx.cli.common import print_table

@@ -16,10 +16,10 @@ import numpy as np
 import libero_mjx as lm
 from libero_mjx import catalog
 from libero_mjx.physics.buffers import buffers_for
-from libero_mjx.replay import load_episodes
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import fixture_array
 from libero_mjx.scene.layout import Layout, layout_of
+from libero_mjx.training.replay import load_episodes
 
 _STARTS, _STEPS = 8, 150
 _DOWN_AND_FORWARD = np.array([0.15, 0, -0.35, 0, 0, 0, 0])

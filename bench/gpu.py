@@ -19,12 +19,12 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 from bench import parity
-from libero_mjx.batching import on_cpu
+from libero_mjx._jax.batching import on_cpu
+from libero_mjx._jax.machine import describe_machine
+from libero_mjx._util.files import write_atomically
+from libero_mjx._util.names import GRAPH_MODES
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import TASKS
-from libero_mjx.files import write_atomically
-from libero_mjx.machine import describe_machine
-from libero_mjx.names import GRAPH_MODES
 
 PARTS = ("speed", "parity", "batch-sizes", "settings", "cameras")
 ENGINES = ("fused", "mjx")

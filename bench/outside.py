@@ -20,12 +20,12 @@ import numpy as np
 
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.suite import make_suite
 from libero_mjx.errors import BddlError
 from libero_mjx.goals.table import goal_table
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import Layout, layout_of
 from libero_mjx.starts.placements import start_table
-from libero_mjx.suite import make_suite
 
 
 def compile_files(folder: Path) -> tuple[dict[str, TaskSpec], dict[str, str]]:

@@ -20,8 +20,8 @@ from rich.table import Table
 
 import libero_mjx as lm
 from bench.upstream import Upstream
+from libero_mjx._jax.machine import describe_machine
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
-from libero_mjx.machine import describe_machine
 from libero_mjx.starts.bundle import read_npz
 
 RENDERERS = ("opengl", "opengl_fast", "warp", "warp_fast")

@@ -10,7 +10,7 @@ import numpy as np
 import libero_mjx as lm
 from bench.checks import Check
 from libero_mjx.benchmark.workloads import recorded_episode
-from libero_mjx.replay import Episode
+from libero_mjx.training.replay import Episode
 
 TASK = "libero_spatial/0"
 

@@ -22,11 +22,11 @@ import jax
 import numpy as np
 
 import libero_mjx as lm
+from libero_mjx._jax.machine import describe_machine
+from libero_mjx._jax.tables import row
+from libero_mjx._util.files import cache_dir
 from libero_mjx.benchmark.measure import Timeline, measure
 from libero_mjx.benchmark.workloads import TASKS, workloads
-from libero_mjx.files import cache_dir
-from libero_mjx.machine import describe_machine
-from libero_mjx.tables import row
 
 _FIRST_STEP = """
 import sys, jax, numpy as np, libero_mjx as lm

@@ -22,12 +22,12 @@ from websockets.sync.server import serve
 
 from bench.upstream import Upstream
 from libero_mjx import OpenPiPolicy, catalog
+from libero_mjx._jax.machine import describe_machine
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
-from libero_mjx.evaluation.records import Key, Trial
-from libero_mjx.evaluation.runner import play
-from libero_mjx.evaluation.setup import Setup
-from libero_mjx.machine import describe_machine
+from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.runner import play
 from libero_mjx.policies import wire
 
 TURNS = 3
@@ -53,17 +53,17 @@ def instant_server() -> Iterator[int]:
 def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
     spec, start = catalog.resolve_task(task), recorded_episode(task).init_state.tolist()
     options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "fused", "renderer": "opengl"}
-    setup = Setup(OpenPiPolicy(f"127.0.0.1:{port}"), options)
+    job = Job(OpenPiPolicy(f"127.0.0.1:{port}"), options)
     # As `evaluate` does, but with one job for all turns, so that only the first compiles.
-    job = setup.job([spec])
-    trials = [Trial(Key(spec.name, seed), 0) for seed in setup.seeds]
+    job = job.on([spec])
+    trials = [Trial(Key(spec.name, seed), 0) for seed in job.seeds]
 
     def turn(their_steps: int = STEPS) -> tuple[float, float]:
         theirs = upstream.call(
             "served", spec.name, state=start, prompt=spec.instruction, port=port, steps=their_steps
         )
         started = time.process_time()
-        records = [outcome.records[0] for outcome in play(job, trials)]
+        records = [record for _, (record,), _ in play(job, trials)]
         seconds = time.process_time() - started
         if unscored := [record for record in records if record.success is None]:
             raise RuntimeError(f"An episode did not run: {unscored[0]}")

@@ -7,10 +7,10 @@ import mujoco
 import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.env.suite import make_suite
 from libero_mjx.protocols import PROTOCOLS
 from libero_mjx.scene.scenes import Scenes
-from libero_mjx.settling import settled_starts
+from libero_mjx.sim.settling import settled_starts
 from libero_mjx.starts.convert import Starts
 
 # Upstream's qpos for each task and start after this protocol's settling, with our fixture poses.
@@ -39,7 +39,7 @@ def upstream_poses(scenes: Scenes, task_id: int) -> np.ndarray:
 
 def settling_errors(scenes: Scenes, starts: dict[int, Starts]) -> dict[int, Errors]:
     errors = {}
-    banks = settled_starts(scenes, starts, PROTOCOL, EngineSettings())
+    banks = settled_starts(make_suite(scenes.specs, protocol=PROTOCOL.name).simulator, starts)
     for task_id, bank in zip(starts, banks, strict=True):
         ours = object_poses(scenes.specs[task_id], scenes.model_of(task_id), np.asarray(bank.qpos))
         theirs = upstream_poses(scenes, task_id)

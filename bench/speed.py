@@ -23,10 +23,10 @@ from rich.table import Table
 
 from bench.checks import Check
 from bench.upstream import Upstream
+from libero_mjx._jax.machine import describe_machine
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, workloads
-from libero_mjx.machine import describe_machine
-from libero_mjx.replay import Episode
+from libero_mjx.training.replay import Episode
 
 SECONDS = 4.0
 BARS = {(128, "episode"): 80, (128, "random"): 150, (1, "episode"): 40, (1, "random"): 40}

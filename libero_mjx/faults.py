@@ -20,7 +20,7 @@ EXPLANATIONS = {
     Fault.NOT_FINITE: "a value was NaN or infinite, or the simulation blew up",
     Fault.NO_ROOM_FOR_CONTACTS: "there was no room for more contacts: raise max_contacts",
     Fault.BAD_ID: "its init id or task id does not exist",
-    Fault.BAD_FACTOR: "a factor on mass or friction was not finite and above 0",
+    Fault.BAD_FACTOR: "`vary` was given a factor that is not finite, or too small",
     Fault.NO_PLACEMENT: "an object found no place in its region",
 }
 

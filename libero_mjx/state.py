@@ -8,8 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import serialization, struct
+from jax.typing import ArrayLike
 
 from libero_mjx.faults import Fault
+from libero_mjx.variation import FIRST_OBJECT, Variation
+
+# The fields that follow from the others, left empty.
+UNOBSERVED: dict = dict.fromkeys(("obs", "goal", "success", "reward", "terminated", "truncated"))
 
 
 @struct.dataclass
@@ -37,6 +42,7 @@ class State:
     qpos: jax.Array  # in upstream's joint order
     qvel: jax.Array
     fixture_poses: jax.Array  # (fixtures, 7): position, wxyz
+    variation: Variation
 
     # The solver's and the controller's memory.
     warm_start: jax.Array
@@ -46,19 +52,32 @@ class State:
     gripper_command: jax.Array
     just_reset: jax.Array
 
+    @property
+    def mass_scale(self) -> jax.Array:
+        """The factor that `vary` has put on each object's mass."""
+        masses = self.variation.mass
+        return masses[..., FIRST_OBJECT : masses.shape[-1] - self.fixture_poses.shape[-2]]
+
+    @property
+    def friction_scale(self) -> jax.Array:
+        """The factor that `vary` has put on friction."""
+        return self.variation.friction
+
     def __setstate__(self, fields: Mapping[str, Any]) -> None:
         vars(self).update(upgraded(fields))
 
 
-@struct.dataclass
-class VariedState(State):
-    """A state whose physics `vary` has changed. The factors stay with it through `step`."""
-
-    mass_scale: jax.Array  # one for each object
-    friction_scale: jax.Array
+def __getattr__(name: str) -> type[State]:
+    if name == "VariedState":  # pickles of the first release name it
+        return State
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def with_fault(state: State, happened: Any, cause: Any) -> State:
+def unobserved(state: State) -> State:
+    return dataclasses.replace(state, **UNOBSERVED)
+
+
+def with_fault(state: State, happened: ArrayLike, cause: ArrayLike) -> State:
     """Sets `fault` where it `happened`. An env that had faulted before keeps its first cause."""
     earlier = jnp.where(state.fault_cause == Fault.NONE, Fault.UNKNOWN.value, state.fault_cause)
     causes = jnp.where(state.fault, earlier, jnp.where(happened, cause, Fault.NONE.value))
@@ -69,22 +88,28 @@ def with_fault(state: State, happened: Any, cause: Any) -> State:
 
 def upgraded(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a stored state, with those that its release did not have."""
-    if "fault" not in fields or "fault_cause" in fields:
-        return dict(fields)
-    cause = np.where(fields["fault"], Fault.UNKNOWN, Fault.NONE).astype(np.int32)
-    return {**fields, "fault_cause": cause}
-
-
-def _to_stored(state: State) -> dict[str, Any]:
-    return serialization.to_state_dict(vars(state))
+    fields = dict(fields)
+    if "fault" in fields and "fault_cause" not in fields:
+        causes = np.where(fields["fault"], Fault.UNKNOWN, Fault.NONE)
+        fields["fault_cause"] = causes.astype(np.int32)
+    if fields.keys() >= {"obs", "fixture_poses"} and "variation" not in fields:
+        *batch, objects, _ = fields["obs"]["object_pos"].shape
+        neutral = Variation.neutral(FIRST_OBJECT + objects + fields["fixture_poses"].shape[-2])
+        variation = Variation(np.tile(neutral.values, (*batch, 1)))  # type: ignore[arg-type]
+        # The parts are views of its values.
+        variation.friction[...] = fields.pop("friction_scale", 1)
+        variation.mass[..., FIRST_OBJECT : FIRST_OBJECT + objects] = fields.pop("mass_scale", 1)
+        fields["variation"] = variation
+    return fields
 
 
 def _from_stored(like: State, stored: dict[str, Any]) -> State:
-    stored = upgraded(stored)
+    stored = serialization.to_state_dict(upgraded(stored))
     if surplus := stored.keys() - vars(like).keys():  # Flax would drop them from a dict
-        raise ValueError(f"A {type(like).__name__} has no field {min(surplus)!r}.")
-    return type(like)(**serialization.from_state_dict(vars(like), stored))
+        raise ValueError(f"A State has no field {min(surplus)!r}.")
+    return State(**serialization.from_state_dict(vars(like), stored))
 
 
-for _kind in (State, VariedState):
-    serialization.register_serialization_state(_kind, _to_stored, _from_stored, override=True)
+serialization.register_serialization_state(
+    State, lambda state: serialization.to_state_dict(vars(state)), _from_stored, override=True
+)

@@ -1,4 +1,3 @@
-import dataclasses
 import functools
 from pathlib import Path
 
@@ -6,8 +5,8 @@ import jax
 import numpy as np
 
 import libero_mjx as lm
-from libero_mjx.evaluation.setup import Setup
-from libero_mjx.replay import load_episodes
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.training.replay import load_episodes
 
 DATA = Path(__file__).parent / "data"
 BOWL_ON_PLATE = "put_the_bowl_on_the_plate"
@@ -73,10 +72,11 @@ def assert_same_bits(a, b):
 def share_programs(monkeypatch, cache):
     """Makes runs of the same tasks, protocol and starts compile once."""
 
-    def job(*args, original=Setup.job, **keywords):
-        made = original(*args, **keywords)
-        scenario = getattr(made.scenario, "keywords", {})
-        key = made.specs, repr((made.protocol, made.starts, made.renderer, scenario))
-        return dataclasses.replace(made, compiled=cache.setdefault(key, {}))
+    def on(*args, original=Job.on, **keywords):
+        job = original(*args, **keywords)
+        scenario = getattr(job.make_scenario, "keywords", {})
+        key = job.specs, repr((job.protocol, job.starts, job.renderer, scenario))
+        job.compiled = cache.setdefault(key, {})
+        return job
 
-    monkeypatch.setattr(Setup, "job", job)
+    monkeypatch.setattr(Job, "on", on)

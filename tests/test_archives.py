@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from libero_mjx.archives import MAX_ARRAYS, npz_bytes, read_npz
+from libero_mjx._util.archives import MAX_ARRAYS, npz_bytes, read_npz
 from libero_mjx.errors import InvalidValueError
 
 

@@ -20,7 +20,7 @@ from helpers import (
 
 import libero_mjx as lm
 from libero_mjx import training
-from libero_mjx.simulation import _stamp
+from libero_mjx.sim.sleep_stamp import sleep_stamp
 
 
 def starts(env, *shape):
@@ -117,7 +117,7 @@ def test_any_edit_of_one_or_two_values_changes_the_stamp_that_sleep_rests_on():
         negated[index, [a, b]], swapped[index, [a, b]] = -values[[a, b]], values[[b, a]]
     rows = np.unique(np.vstack([values, negated, swapped]), axis=0)
     qpos, qvel, poses = np.hsplit(rows, np.cumsum([len(state.qpos), len(state.qvel)]))
-    stamps = _stamp(dataclasses.replace(state, qpos=qpos, qvel=qvel, fixture_poses=poses))
+    stamps = sleep_stamp(dataclasses.replace(state, qpos=qpos, qvel=qvel, fixture_poses=poses))
     (original,) = np.flatnonzero((rows == values).all(1))
     assert (stamps == stamps[original]).sum() == 1 < len(rows)
 
@@ -140,12 +140,12 @@ def test_a_settled_start_is_the_raw_one_after_the_protocols_steps():
 
 def test_cached_starts_equal_fresh_ones_and_damage_is_repaired(tmp_path, monkeypatch):
     expected = shared_env().reset_to(1)
-    monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("libero_mjx.sim.settling.cache_dir", lambda: tmp_path)
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
     (cached,) = tmp_path.rglob("*.npz")
     cached.write_bytes(cached.read_bytes()[:999])
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
-    monkeypatch.setattr("libero_mjx.settling._settle", None)
+    monkeypatch.setattr("libero_mjx.sim.settling._settle", None)
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(1), expected)
 
 
@@ -277,9 +277,9 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
 
 def test_without_jaxs_cpu_backend_only_cpu_is_refused(tmp_path, monkeypatch):
     expected = shared_env().reset_to(0)
-    monkeypatch.setattr("libero_mjx.batching.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx._jax.batching.can_call_host", lambda: False)
     monkeypatch.setattr("libero_mjx.physics.settings.can_call_host", lambda: False)
-    monkeypatch.setattr("libero_mjx.settling.cache_dir", lambda: tmp_path)
+    monkeypatch.setattr("libero_mjx.sim.settling.cache_dir", lambda: tmp_path)
     with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):
         lm.make(BOWL_ON_PLATE, engine="cpu")
     assert_same_bits(lm.make(BOWL_ON_PLATE, engine="fused").reset_to(0), expected)

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from libero_mjx.evaluation.folder import RunFolder
-from libero_mjx.evaluation.records import Key, not_run
-from libero_mjx.files import replacing
+from libero_mjx._util.files import replacing
+from libero_mjx.evaluation.results.folder import RunFolder
+from libero_mjx.evaluation.results.records import Key, not_run
 
 
 def test_a_full_disk_names_the_file_and_keeps_its_old_content(tmp_path):

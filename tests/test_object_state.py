@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from libero_mjx.object_state import object_state
+from libero_mjx.sim.object_state import object_state
 
 
 def test_the_pose_in_the_hand_is_scipys():

@@ -8,7 +8,7 @@ from helpers import BOWL_ON_PLATE, DATA, episode_of
 
 import libero_mjx as lm
 from bench import checks
-from libero_mjx.replay import load_episodes, replay, tasks_of
+from libero_mjx.training.replay import load_episodes, replay, specs_of
 
 TASK_FILES = sorted((DATA / "tasks").rglob("*.npz"))
 
@@ -42,7 +42,7 @@ def test_settled_starts():
 
 def test_episodes():
     episodes = load_episodes([DATA / "episodes"])
-    results = replay(lm.make_suite(tasks_of(episodes), engine="fused", protocol="raw"), episodes)
+    results = replay(lm.make_suite(specs_of(episodes), engine="fused", protocol="raw"), episodes)
     assert [result.success for result in results] == [True] * 16
     assert np.median([result.object_drift for result in results]) < 1e-4
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from helpers import BOWL_ON_PLATE, episode_of
 
-from libero_mjx.replay import load_episodes
+from libero_mjx.training.replay import load_episodes
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import pytest
 from helpers import DATA, assert_same_bits, pick, play, random_actions, shared_env
 
 import libero_mjx as lm
-from libero_mjx.state import VariedState
 
 SAMPLE = DATA / "stored/snapshot-2.npz"
 
@@ -55,7 +54,6 @@ def test_a_snapshot_of_each_format_opens(version, cause):
     """The files stay as they are: every later release must read them."""
     state, env = lm.load_snapshot(DATA / f"stored/snapshot-{version}.npz"), shared_env()
     assert state.fault_cause.tolist() == [lm.Fault.NONE, cause]
-    assert type(state) is VariedState
     assert state.init_id.tolist() == [0, 7]
     assert state.friction_scale.tolist() == [0.5, 0.5]
     np.testing.assert_allclose(state.obs["eef_pos"], [[-0.21, 0, 1.17]] * 2, atol=0.03)

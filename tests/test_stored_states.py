@@ -6,7 +6,7 @@ import flax.serialization
 import jax
 import numpy as np
 import pytest
-from helpers import DATA, assert_same_bits, shared_env
+from helpers import DATA, assert_same_bits, pick, shared_env
 
 import libero_mjx as lm
 from libero_mjx import training
@@ -39,3 +39,23 @@ def test_states_without_a_fault_cause_open_whole_and_step(reader):
         moved = jax.vmap(env.step)(state, np.zeros((3, 7)))
         assert moved.fault.tolist() == [False, False, True]
         np.testing.assert_allclose(moved.obs["object_pos"], state.obs["object_pos"], atol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*simulates differently")
+def test_a_suites_snapshots_of_format_1_mix_with_todays_states():
+    suite = lm.make_suite(["libero_object/0", "libero_goal/8"], protocol="raw")
+    plain, varied = (lm.load_snapshot(STORED / f"snapshot-1-suite{x}.npz") for x in ("", "-varied"))
+    today = suite.vary(suite.reset_to(4, 1), mass=np.arange(1, 8), friction=2)
+    assert plain.obs["agentview_rgb"].shape == (2, 4, 4, 3)
+    assert_same_bits((varied.variation, varied.qpos), (today.variation, today.qpos))
+    assert_same_bits(pick(plain, 1).variation, suite.reset_to(4, 1).variation)
+
+
+def test_varied_episodes_of_a_task_without_fixtures_open_from_a_checkpoint():
+    auto = training.AutoReset(shared_env("libero_object/0", protocol="raw"))
+    like, params = auto.reset_batch(jax.random.key(0), 2), {"w": np.zeros(2, np.float32)}
+    _, _, stored = training.load_checkpoint(STORED / "checkpoint-with-episodes-1", params, like)
+    assert stored.state.mass_scale.tolist() == [list(range(1, 8))] * 2
+    assert_same_bits(
+        (stored.key == like.key, stored.state.qpos), ([np.ones(2, bool)], like.state.qpos)
+    )

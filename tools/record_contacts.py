@@ -11,9 +11,9 @@ import numpy as np
 from bench import shapes
 from bench.colliders import RECORDED, RECORDED_EVERY, upstream_contacts
 from bench.upstream import Upstream
-from libero_mjx.archives import npz_bytes
-from libero_mjx.files import write_atomically
-from libero_mjx.replay import load_episodes
+from libero_mjx._util.archives import npz_bytes
+from libero_mjx._util.files import write_atomically
+from libero_mjx.training.replay import load_episodes
 
 
 def main() -> None:

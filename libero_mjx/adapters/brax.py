@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import only_where
+from libero_mjx._jax.batching import only_where
 from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, require_extra
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable
 from libero_mjx.training.auto_reset import AutoReset
 from libero_mjx.training.rewards import reward_function
 from libero_mjx.training.rollouts import flat_observation
@@ -35,7 +35,7 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
 
     def __init__(
         self,
-        env: Steppable,
+        env: BaseEnv,
         *,
         pool: State | None = None,
         reward: str = "sparse",

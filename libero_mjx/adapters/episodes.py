@@ -1,98 +1,76 @@
-"""A batch of episodes in progress."""
+"""Episodes as Gymnasium sees them, on the slots that evaluations run on."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.adapters.programs import Pictures, Programs, checked_actions
-from libero_mjx.errors import InvalidValueError
-from libero_mjx.forks import refuse_forked_child
+from libero_mjx._util.forks import refuse_forked_child
+from libero_mjx.adapters.actions import checked_actions
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.suite import make_suite
+from libero_mjx.env.task import make
+from libero_mjx.evaluation.run.slots import Scenario, Slots
 from libero_mjx.render.camera import Size, height_and_width
-from libero_mjx.state import State
+from libero_mjx.sim.simulator import NO_LIMIT
 
 
-class Outcome(NamedTuple):
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
+def scenario_for(specs: Sequence[TaskSpec], settings: Mapping[str, Any]) -> Scenario:
+    """Callers make many envs of one task, in a row or side by side. They all compile once."""
+    refuse_forked_child()
+    hashable = {key: tuple(x) if isinstance(x, list) else x for key, x in sorted(settings.items())}
+    return _recent(tuple(specs), **hashable)
 
 
-class Episodes:
-    """An env whose episode has ended stands still, at no cost, until it is begun again."""
+@functools.lru_cache(maxsize=2)  # few, since each may hold hundreds of megabytes of textures
+def _recent(specs: tuple[TaskSpec, ...], **settings: Any) -> Scenario:
+    return Scenario(
+        make(specs[0], **settings) if len(specs) == 1 else make_suite(specs, **settings)
+    )
 
+
+class Episodes(Slots):
     def __init__(
         self,
-        programs: Programs,
+        scenario: Scenario,
         task_ids: Sequence[int],
         limits: Sequence[int | None],
         cameras: Sequence[str],
         size: Size,
     ) -> None:
-        self.programs = programs
-        self._task_ids = np.array(task_ids, np.int32)
-        self._limits = np.array([limit or np.inf for limit in limits])
-        self._size = height_and_width(size)
-        self._state: State | None = None
-        self._terminated, self._truncated, self._moved = np.zeros((3, len(task_ids)), bool)
-        self.cameras = tuple(map(programs.tasks.cameras.checked_name, cameras))
-        self._pictures = self._blank(self.cameras)
-
-    @property
-    def state(self) -> State:
-        refuse_forked_child()
-        if self._state is None:
-            raise InvalidValueError("There is no episode yet. Reset every env first.")
-        return self._state
-
-    @property
-    def ended(self) -> np.ndarray:
-        return self._terminated | self._truncated
+        super().__init__(scenario, len(task_ids), cameras, height_and_width(size))
+        self.task_ids = np.array(task_ids, np.int32)
+        self._limits = np.array([limit or NO_LIMIT for limit in limits], np.int32)
 
     def init_ids(self, env: int) -> tuple[int, ...]:
-        return self.programs.tasks.init_ids[self._task_ids[env]]
+        return self.scenario.simulator.init_ids[self.task_ids[env]]
 
-    def check_init_id(self, init_id: int, env: int) -> None:
-        self.programs.tasks.check_init_id(init_id, self._task_ids[env])
-
-    def begin(self, mask: np.ndarray, init_ids: Sequence[int]) -> None:
+    def reset(self, mask: np.ndarray, init_ids: Sequence[int]) -> None:
         """Takes one id for each env in `mask`."""
         refuse_forked_child()
-        every_id = np.zeros(len(mask), np.int32)
+        every_id, no_keys = np.zeros(self.count, np.int32), np.zeros((self.count, 2, 2), np.uint32)
         every_id[mask] = init_ids
-        fresh = self.programs.starts(every_id, self._task_ids)
-        self._state = fresh if mask.all() else self.programs.merge(mask, fresh, self.state)
-        self._terminated, self._truncated = self._terminated & ~mask, self._truncated & ~mask
-        self._moved = self._moved | mask
+        self.begin(mask, self.scenario.start(self.task_ids, every_id, self._limits, no_keys, None))
 
-    def step(self, actions: Any, absolute: bool = False) -> Outcome:
-        """A fault truncates the episode."""
-        running = ~self.ended
-        actions = checked_actions(actions, len(running))
-        self._state = state = self.programs.step(running, self.state, actions, absolute=absolute)
-        self._terminated = np.array(state.success)
-        is_over = (np.asarray(state.steps) >= self._limits) | np.asarray(state.fault)
-        self._truncated = is_over & ~self._terminated
-        self._moved = self._moved | running
-        reward = (self._terminated & running).astype(np.float32)
-        return Outcome(reward, self._terminated.copy(), self._truncated.copy())
-
-    def pictures(self) -> Pictures:
-        """Upright, by camera. Only the envs that have moved since the last call are drawn."""
-        if self._pictures and self._moved.any():
-            self._pictures = self.programs.draw(self._moved, self.state, self._pictures, self._size)
-            self._moved = np.zeros_like(self._moved)
-        return self._pictures
+    def act(
+        self, actions: object, absolute: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Gives the rewards, and which are terminated and truncated. A fault truncates."""
+        was_running = self.running
+        self.step(checked_actions(actions, self.count), absolute=absolute)
+        terminated = np.array(self.batch.state.success)
+        return (
+            (terminated & was_running).astype(np.float32),
+            terminated,
+            ~self.running & ~terminated,
+        )
 
     def draw(self, camera: str) -> jax.Array:
         """From any camera."""
         if camera in self.cameras:
             return self.pictures()[camera]
-        everyone = np.ones_like(self._moved)
-        return self.programs.draw(everyone, self.state, self._blank([camera]), self._size)[camera]
-
-    def _blank(self, cameras: Sequence[str]) -> Pictures:
-        shape = len(self._task_ids), *self._size, 3
-        return {camera: jnp.zeros(shape, np.uint8) for camera in cameras}
+        states, view = self.batch.state, ((camera,), self.size)
+        blank = {camera: np.zeros((self.count, *height_and_width(self.size), 3), np.uint8)}
+        return self.scenario.draw(np.ones(self.count, bool), states, blank, *view)[camera]

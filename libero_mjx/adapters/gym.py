@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.adapters.episodes import Episodes
-from libero_mjx.adapters.programs import checked_actions, on_host, programs_for
+from libero_mjx._util.names import camera_names
+from libero_mjx.adapters.actions import checked_actions, on_host
+from libero_mjx.adapters.episodes import Episodes, scenario_for
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import (
     InvalidValueError,
@@ -19,7 +20,6 @@ from libero_mjx.errors import (
     unknown,
     whole_number,
 )
-from libero_mjx.names import camera_names
 from libero_mjx.render.camera import Size, height_and_width
 
 if TYPE_CHECKING:
@@ -71,19 +71,19 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         listed: Any = task if is_many else [task]
         if not (specs := catalog.resolve_tasks(listed)):
             raise InvalidValueError("A vector env needs at least one task.")
-        programs = programs_for(specs, settings)
+        scenario = scenario_for(specs, settings)
         task_ids = [env % len(specs) for env in range(num_envs)]
-        limits = [programs.tasks.max_steps[task_id] for task_id in task_ids]
+        limits = [scenario.simulator.max_steps[task_id] for task_id in task_ids]
         if max_episode_steps is not None:
             limits = [whole_number("max_episode_steps", max_episode_steps)] * num_envs
         names = list(camera_names(cameras))
         self._size = height_and_width(image_size)
-        self._episodes = Episodes(programs, task_ids, limits, names, self._size)
+        self._episodes = Episodes(scenario, task_ids, limits, names, self._size)
         self.instructions = tuple(specs[task_id].instruction for task_id in task_ids)
         # One each, so that an env's starts do not depend on when the others finish.
         self._generators = np.random.default_rng().spawn(num_envs)
 
-        first = functools.partial(programs.tasks.reset_to, programs.tasks.init_ids[0][0], 0)
+        first = functools.partial(scenario.simulator.reset_to, scenario.simulator.init_ids[0][0], 0)
         spaces = {key: _box(x.shape, x.dtype) for key, x in jax.eval_shape(first).obs.items()}
         spaces |= {
             f"{name}_rgb": _box((*self._size, 3), np.uint8) for name in self._episodes.cameras
@@ -112,7 +112,9 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         envs = np.flatnonzero(mask).tolist()
         for env in envs:  # before anything changes
             if (init_id := init_ids[env]) is not None:
-                self._episodes.check_init_id(init_id, env)
+                self._episodes.scenario.simulator.starts.check_init_id(
+                    init_id, self._episodes.task_ids[env]
+                )
         for env in envs:
             if (own := seeds[env]) is not None:
                 self._generators[env] = np.random.default_rng(own + env * is_one_seed)
@@ -123,13 +125,13 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         episodes, everyone = self._episodes, np.ones(self.num_envs, bool)
-        had_ended = episodes.ended
-        reward, terminated, truncated = episodes.step(actions)
+        had_ended = ~episodes.running
+        reward, terminated, truncated = episodes.act(actions)
         final: dict[str, Any] = {}
         if self._mode is _Mode.NEXT_STEP and had_ended.any():
             self._begin(had_ended)
             terminated, truncated = terminated & ~had_ended, truncated & ~had_ended
-        elif self._mode is _Mode.SAME_STEP and (ended := episodes.ended).any():
+        elif self._mode is _Mode.SAME_STEP and (ended := ~episodes.running).any():
             final = {"final_obs": self._final_observation(ended), "final_info": self._info(ended)}
             final |= {f"_{key}": ended.copy() for key in final}
             self._begin(ended)
@@ -153,11 +155,11 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
             ids = self._episodes.init_ids(env)
             return ids[self._generators[env].integers(len(ids))]
 
-        self._episodes.begin(mask, list(map(start_of, np.flatnonzero(mask).tolist())))
+        self._episodes.reset(mask, list(map(start_of, np.flatnonzero(mask).tolist())))
 
     def _observation(self) -> dict[str, Any]:
         pictures = {f"{name}_rgb": x for name, x in self._episodes.pictures().items()}
-        return jax.tree.map(self._export, self._episodes.state.obs | pictures)
+        return jax.tree.map(self._export, self._episodes.batch.state.obs | pictures)
 
     def _final_observation(self, ended: np.ndarray) -> Any:
         obs = self._observation()
@@ -169,7 +171,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         return rows
 
     def _info(self, mask: np.ndarray) -> dict[str, np.ndarray]:
-        state = self._episodes.state
+        state = self._episodes.batch.state
         info = {"is_success": state.success, "fault": state.fault, "init_id": state.init_id}
         masks = {f"_{key}": mask.copy() for key in info}
         return {key: np.array(value) for key, value in info.items()} | masks

@@ -9,8 +9,7 @@ import jax
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.adapters.episodes import Episodes
-from libero_mjx.adapters.programs import programs_for
+from libero_mjx.adapters.episodes import Episodes, scenario_for
 from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.bddl.spec import instruction_from_name
 from libero_mjx.control.controller import ACTION_SIZE
@@ -107,9 +106,9 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
     def _episodes(self) -> Episodes:
         """Built on first use: LeRobot makes the envs of every task before it runs one."""
         settings = {"protocol": "lerobot", **self._options.settings}
-        programs = programs_for([catalog.get_task_spec(self.task)], settings)
+        scenario = scenario_for([catalog.get_task_spec(self.task)], settings)
         count, cameras = self.num_envs, list(_CAMERAS.values())
-        return Episodes(programs, [0] * count, [None] * count, cameras, self._size)
+        return Episodes(scenario, [0] * count, [None] * count, cameras, self._size)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -119,13 +118,14 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
             raise InvalidValueError(f"LeRobot's envs take no reset options, not {options!r}.")
         ids, first = self._episodes.init_ids(0), self._resets * self.num_envs
         starts = [ids[(first + env) % len(ids)] for env in range(self.num_envs)]
-        self._episodes.begin(np.ones(self.num_envs, bool), starts)
+        self._episodes.reset(np.ones(self.num_envs, bool), starts)
         self._resets += 1
         return self._observation(), self._info(np.zeros(self.num_envs, bool))
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        outcome = self._episodes.step(actions, self._options.control_mode == "absolute")
-        return self._observation(), *outcome, self._info(outcome.terminated)
+        is_absolute = self._options.control_mode == "absolute"
+        reward, terminated, truncated = self._episodes.act(actions, is_absolute)
+        return self._observation(), reward, terminated, truncated, self._info(terminated)
 
     def render(self) -> tuple[Any, ...]:
         return tuple(np.array(self._episodes.draw("agentview"))[:, :, ::-1])
@@ -145,7 +145,7 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
         pixels = {key: np.flip(np.asarray(pictures[x]), axis).copy() for key, x in _CAMERAS.items()}
         if self._options.obs_type == "pixels":
             return {"pixels": pixels}
-        obs = jax.tree.map(lambda x: np.array(x, np.float64), self._episodes.state.obs)
+        obs = jax.tree.map(lambda x: np.array(x, np.float64), self._episodes.batch.state.obs)
         if self._is_processed:
             return {"pixels": pixels, "agent_pos": state_vector(obs).astype(np.float32)}
         state = {
@@ -163,7 +163,7 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
         return {
             "task": np.full(self.num_envs, self.task, object),
             "task_id": np.full(self.num_envs, self.task_id),
-            "init_id": np.array(self._episodes.state.init_id),
+            "init_id": np.array(self._episodes.batch.state.init_id),
             "done": success.copy(),
             "is_success": success.copy(),
         }

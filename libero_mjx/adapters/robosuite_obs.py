@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from libero_mjx.object_state import object_state
+from libero_mjx.sim.object_state import object_state
 
 # The grip site is turned by a quarter from the hand, whose orientation `eef_quat` is.
 _GRIP_IN_HAND = Rotation.from_euler("z", -np.pi / 2)

@@ -11,9 +11,11 @@ import numpy as np
 
 from libero_mjx import __version__, catalog
 from libero_mjx.adapters import json_arrays
-from libero_mjx.adapters.programs import Programs, checked_actions, programs_for
+from libero_mjx.adapters.actions import checked_actions
+from libero_mjx.adapters.episodes import scenario_for
 from libero_mjx.adapters.robosuite_obs import joined, state_observation
 from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
 from libero_mjx.policies.host import axis_angle
 from libero_mjx.render.camera import height_and_width
@@ -24,7 +26,6 @@ _METHODS = ("spec", "reset", "step", "privileged_state", "close")
 _CAMERAS = {"agentview": "agentview", "wrist": "eye_in_hand"}
 _STATE = {"eef_pos": 3, "eef_axis_angle": 3, "gripper_qpos": 2, "eef_quat": 4, "joint_pos": 7}
 _UNITS = {"eef_pos": "m", "eef_axis_angle": "rad", "gripper_qpos": "m", "joint_pos": "rad"}
-_ONE = np.ones(1, bool)
 
 
 class Session:
@@ -34,7 +35,7 @@ class Session:
         self._cameras = _CAMERAS if image_size else {}
         self._size = height_and_width(image_size or 1)
         self._settings = {"protocol": "lerobot", **settings}
-        self._current: tuple[Programs, State] | None = None  # a batch of one
+        self._current: tuple[BaseEnv, State] | None = None
 
     def spec(self) -> dict[str, Any]:
         return {
@@ -65,20 +66,18 @@ class Session:
 
     def reset(self, task: Any) -> dict[str, Any]:
         name, seed = _name_and_seed(task)
-        programs = programs_for([catalog.resolve_task(name)], self._settings)
-        ids = programs.tasks.init_ids[0]
-        state = programs.starts(np.array([ids[seed % len(ids)]], np.int32), np.zeros(1, np.int32))
-        return self._move_to(programs, state)
+        env = scenario_for([catalog.resolve_task(name)], self._settings).env
+        ids = env.simulator.init_ids[0]
+        return self._move_to(env, env.simulator.reset_to(ids[seed % len(ids)], 0))
 
     def step(self, action: Any) -> dict[str, Any]:
-        programs, state = self._episode()
+        env, state = self._episode()
         if isinstance(action, dict) and "data" in action:
             action = action["data"]
-        actions = checked_actions(json_arrays.decode(action))[None]
-        state = programs.step(_ONE, state, actions, absolute=False)
-        success, fault = bool(state.success[0]), bool(state.fault[0])
+        state = env.step(state, checked_actions(json_arrays.decode(action)))
+        success, fault = bool(state.success), bool(state.fault)
         return {
-            "observation": self._move_to(programs, state),
+            "observation": self._move_to(env, state),
             "reward": float(success),
             "terminated": success,
             "truncated": fault,  # the step limit is the client's to keep
@@ -93,17 +92,13 @@ class Session:
     def close(self) -> None:
         self._current = None
 
-    def _episode(self) -> tuple[Programs, State]:
+    def _episode(self) -> tuple[BaseEnv, State]:
         if self._current is None:
             raise InvalidValueError("There is no episode yet. Send `reset` first.")
         return self._current
 
-    def _move_to(self, programs: Programs, state: State) -> dict[str, Any]:
-        pictures = {
-            name: np.zeros((1, *self._size, 3), np.uint8) for name in self._cameras.values()
-        }
-        pictures = pictures and programs.draw(_ONE, state, pictures, self._size)
-        robot, _ = _robosuite_keys(programs, state)
+    def _move_to(self, env: BaseEnv, state: State) -> dict[str, Any]:
+        robot, _ = _robosuite_keys(env, state)
         observation = {
             "state": {
                 "eef_pos": robot["robot0_eef_pos"],
@@ -114,12 +109,13 @@ class Session:
             },
             # robosuite's frames turned by 180 degrees are upright ones, mirrored.
             "images": {
-                key: np.asarray(pictures[x])[0, :, ::-1] for key, x in self._cameras.items()
+                key: np.asarray(env.render(state, name, self._size))[:, ::-1]
+                for key, name in self._cameras.items()
             },
-            "instruction": programs.tasks.scenes.specs[0].instruction,
-            "time": round(float(state.time[0]), 3),
+            "instruction": env.simulator.specs[0].instruction,
+            "time": round(float(state.time), 3),
         }
-        self._current = programs, state
+        self._current = env, state
         return observation
 
 
@@ -177,6 +173,6 @@ def _name_and_seed(task: Any) -> tuple[str, int]:
     return stock, whole_number("seed", seed, least=0, most=2**64)
 
 
-def _robosuite_keys(programs: Programs, state: State) -> tuple[dict[str, Any], dict[str, Any]]:
-    obs = jax.tree.map(lambda x: np.asarray(x)[0], state.obs)
-    return state_observation(obs, programs.tasks.scenes.specs[0].object_names)
+def _robosuite_keys(env: BaseEnv, state: State) -> tuple[dict[str, Any], dict[str, Any]]:
+    obs = jax.device_get(state.obs)
+    return state_observation(obs, env.simulator.specs[0].object_names)

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from libero_mjx._util.files import cache_dir, write_atomically
 from libero_mjx.assets.manifest import Entry, entries
 from libero_mjx.errors import UnavailableError
-from libero_mjx.files import cache_dir, write_atomically
 
 
 def fetch(paths: Iterable[str], into: Path | None = None) -> list[Path]:

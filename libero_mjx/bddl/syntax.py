@@ -5,8 +5,8 @@ import re
 
 import lark
 
+from libero_mjx._util.files import shipped
 from libero_mjx.bddl.spec import Location
-from libero_mjx.files import shipped
 
 MAX_DEPTH = 32
 MAX_WORD = 1000  # characters

@@ -14,14 +14,13 @@ import mujoco
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
-from libero_mjx.batching import select
+from libero_mjx._jax.batching import select
+from libero_mjx._jax.tables import row
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
-from libero_mjx.env import Env, make
+from libero_mjx.env.task import Env, make
 from libero_mjx.physics.settings import ON_HOST
-from libero_mjx.replay import Episode
-from libero_mjx.simulation import unobserved
-from libero_mjx.state import State
-from libero_mjx.tables import row
+from libero_mjx.state import State, unobserved
+from libero_mjx.training.replay import Episode
 
 
 @dataclasses.dataclass(frozen=True)

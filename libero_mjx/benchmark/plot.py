@@ -6,8 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from libero_mjx._util.files import writing
 from libero_mjx.benchmark.measure import Measurement
-from libero_mjx.files import writing
 
 
 def plot(measurements: Iterable[Measurement], title: str, path: Path) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 from libero_mjx import catalog
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.protocols import HOLD_OPEN
-from libero_mjx.replay import Episode, load_episodes
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.stored import load_starts, task_folder
+from libero_mjx.training.replay import Episode, load_episodes
 
 TASKS = ("libero_spatial/0", "libero_object/0", "libero_goal/0", "libero_10/0")
 SETTLE_STEPS = 10  # every episode begins with these, and they are not timed

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx._util.files import read_json, write_json
+from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.files import read_json, write_json
-from libero_mjx.progress import progress_bar
 
 _DECISIVE = ("seed", "cameras", "image_size", "engine", "renderer")
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.evaluation.setup import digest
+    from libero_mjx.evaluation.run.identity import digest
     from libero_mjx.scene.objects import missing_categories
     from libero_mjx.studies.boss.augmentation import augment_demonstrations
     from libero_mjx.studies.boss.variants import generate_variants

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx._util.names import GRAPH_MODES
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError, UnavailableError
-from libero_mjx.names import GRAPH_MODES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx._jax.machine import describe_machine
     from libero_mjx.benchmark.measure import measure
     from libero_mjx.benchmark.workloads import TASKS
-    from libero_mjx.machine import describe_machine
 
     tasks = [catalog.task_id_string(catalog.stock_name(task)) for task in args.task_name or TASKS]
     if min(args.num_envs or [1]) < 1:

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx._util.progress import progress_bar
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError, UnavailableError, require_extra
-from libero_mjx.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("h5py", "train")
-    from libero_mjx.env import make
+    from libero_mjx.env.task import make
     from libero_mjx.training import collect_demonstrations, save_demonstrations
 
     specs = catalog.resolve_any(common.tasks(args))

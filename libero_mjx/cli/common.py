@@ -11,9 +11,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from libero_mjx._util.names import ENGINES, RENDERERS
 from libero_mjx.catalog import get_suite_task_names
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.names import ENGINES, RENDERERS
 
 
 def count(text: str) -> int:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from libero_mjx.cli import common, sweeps
-from libero_mjx.evaluation import display
-from libero_mjx.evaluation.folder import describe_differences
+from libero_mjx.evaluation.results import display
+from libero_mjx.evaluation.results.folder import describe_differences
 
 _SHOWN = {
     "task": "task",
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.evaluation.combine import compare_results
+    from libero_mjx.evaluation.results.combine import compare_results
 
     result = compare_results(args.first, args.second)
     if args.json:

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from libero_mjx._util.names import ENGINES
 from libero_mjx.cli import common
-from libero_mjx.names import ENGINES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -34,6 +34,6 @@ def run(args: argparse.Namespace) -> int:
     elif given or args.split_scheme != "standard":
         raise InvalidValueError("The settings of a split need --split.")
 
-    from libero_mjx.evaluation.sweep import evaluate
+    from libero_mjx.evaluation.run.sweep import evaluate
 
     return sweeps.show(evaluate(tasks, sweeps.policy(args), **options), args)

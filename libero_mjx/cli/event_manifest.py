@@ -4,10 +4,10 @@ import argparse
 import collections
 from pathlib import Path
 
+from libero_mjx._util.files import write_json
+from libero_mjx._util.names import EVENTS
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.files import write_json
-from libero_mjx.names import EVENTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

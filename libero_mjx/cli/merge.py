@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.evaluation.combine import merge_results
+    from libero_mjx.evaluation.results.combine import merge_results
 
     results = merge_results(args.folders, args.output, same_policy=args.same_policy)
     args.output = args.output or args.folders[0]

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.start_bank import write_sampled_bundles
+    from libero_mjx.sim.sampled_bundles import write_sampled_bundles
     from libero_mjx.starts.stored import task_folder
 
     specs = catalog.resolve_any(common.tasks(args))

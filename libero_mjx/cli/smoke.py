@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     import jax
     import numpy as np
 
-    from libero_mjx.env import make
+    from libero_mjx.env.task import make
     from libero_mjx.render.video import Film
 
     env = make(args.task_name, bundle_root=args.bundle_root, **common.env_settings(args))
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     distinct, rows = np.unique(init_ids, return_inverse=True)
     starts = jax.device_get([env.reset_to(init_id) for init_id in distinct.tolist()])
     state = jax.tree.map(lambda *fields: np.stack(fields)[rows], *starts)
-    film = Film(env, args.video, args.camera, args.size)
+    film = Film(env.simulator.cameras, args.video, args.camera, args.size)
     film.add(state)
     rng = np.random.default_rng(abs(args.seed))
     step = jax.jit(jax.vmap(env.step))

@@ -1,6 +1,7 @@
 """The flags and the output of every command that runs a policy."""
 
 import argparse
+import dataclasses
 import os
 import re
 from pathlib import Path
@@ -8,34 +9,21 @@ from typing import Any
 
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.evaluation import display
-from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.tallies import Rows
-from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
+from libero_mjx.evaluation.options import Options
+from libero_mjx.evaluation.results import display
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.results.tallies import Rows
 
-_PASSED_ON = (
-    *("protocol", "episodes", "seeds", "max_steps", "settle_steps", "starts", "bundle_root"),
-    *("language", "checkpoints", "policy_name", "policy_seed", "actions_per_query", "image_size"),
-    *("image_convention", "renderer", "engine", "max_contacts", "num_threads", "batch_size"),
-    *("output", "same_policy", "shard", "ray_workers", "videos"),
-)
+# For each option that has a flag, what it is.
+_FLAGS = {
+    field.name: field.metadata for field in dataclasses.fields(Options) if field.metadata["help"]
+}
+_OTHER_SPELLINGS = {"output": ["-o"], "checkpoints": ["--checkpoint"]}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("policy").add_argument
     add("--policy", required=True, help="expert, openpi, groot, module:name or file.py:name")
-    add(
-        "--checkpoint",
-        "--checkpoints",
-        dest="checkpoints",
-        action="extend",
-        nargs="+",
-        metavar="DIR",
-        help="parameters of a JAX policy; several are swept together",
-    )
-    add("--policy-name", help="for the results; give each served model its own")
-    add("--policy-seed", type=int, default=0, help="of a JAX policy's keys")
-    add("--cameras", nargs="*", metavar="NAME", help="pictures for a function; default: both")
     add(
         "--server",
         action="extend",
@@ -47,43 +35,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--retries", type=int, help="of a request that fails; default 3")
     add("--encoding", choices=("msgpack_numpy", "npy", "n1.5"), help="of the requests to groot")
 
-    add = parser.add_argument_group("protocol, and what overrides it").add_argument
-    add(
-        "--protocol",
-        choices=list(PROTOCOLS),
-        help="default: a study's own, a server's, or upstream",
-    )
-    add("--episodes", type=common.count, help="for each task")
-    add("--seeds", type=common.integers, help="of the episodes, such as 0,3,7")
-    add("--max-steps", type=common.count)
-    add("--settle-steps", type=int)
-    add("--starts", choices=STARTS)
-    add("--bundle-root", type=Path, metavar="DIR")
-    add("--language", choices=("file_name", "bddl"), default="file_name", help="of the prompt")
-    add("--actions-per-query", type=common.count)
-    add("--image-size", type=common.count)
-    add("--image-convention", choices=list(IMAGE_CONVENTIONS))
+    add = parser.add_argument_group("evaluation").add_argument
+    for name, option in _FLAGS.items():
+        spellings = f"--{name.replace('_', '-')}", *_OTHER_SPELLINGS.get(name, ())
+        add(*spellings, help=option["help"], **_parsing(option["kind"]))
 
-    add = parser.add_argument_group("running").add_argument
-    add("--output", "-o", type=Path, metavar="DIR", help="for the results; a run there resumes")
-    add("--same-policy", action="store_true", help="resume although the policy looks different")
-    add("--videos", type=int, default=4, help="of failures, in the report")
-    add("--batch-size", type=common.count, help="envs at a time")
-    add("--num-threads", type=common.count, help="of the engines fused and cpu")
-    add("--shard", type=_shard, metavar="I/N", help="run part I of N, counted from 0")
-    add("--ray-workers", type=common.count, metavar="N", help="run on a Ray cluster")
-    common.add_engine_arguments(parser)
-    common.add_renderer_argument(parser)
+
+def _parsing(kind: str | range | tuple[str, ...]) -> dict[str, Any]:
+    if isinstance(kind, range):
+        return {"type": common.count if kind.start else int, "metavar": "N"}
+    if isinstance(kind, tuple):
+        return {"choices": kind}
+    by_kind: dict[str, dict[str, Any]] = {
+        "text": {},
+        "path": {"type": Path, "metavar": "DIR"},
+        "paths": {"action": "extend", "nargs": "+", "metavar": "DIR"},
+        "numbers": {"type": common.integers},
+        "switch": {"action": "store_true"},
+        "cameras": {"nargs": "*", "metavar": "NAME"},
+        "shard": {"type": _shard, "metavar": "I/N"},
+    }
+    return by_kind[kind]
 
 
 def options(args: argparse.Namespace) -> dict[str, Any]:
     if args.shard and not args.output:
         raise InvalidValueError("--shard needs --output, the folder that all shards write under.")
     cameras = None if args.cameras is None else args.cameras or True
-    return {name: getattr(args, name) for name in _PASSED_ON} | {
-        "cameras": cameras,
-        "progress": True,
-    }
+    return {name: getattr(args, name) for name in _FLAGS} | {"cameras": cameras, "progress": True}
 
 
 def policy(args: argparse.Namespace) -> Any:

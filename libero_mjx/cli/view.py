@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx import viewer
-    from libero_mjx.env import make
+    from libero_mjx.env import viewer
+    from libero_mjx.env.task import make
     from libero_mjx.physics.settings import ON_HOST
 
     viewer.require_display()

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 import numpy.typing as npt
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
 from libero_mjx.control import lanes
 from libero_mjx.scene import panda
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx.batching import for_each_tile
+from libero_mjx._jax.batching import for_each_tile
 from libero_mjx.control import osc
 from libero_mjx.control.arm import Arm, Dynamics, as_lanes
 from libero_mjx.scene import panda

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
 
 
 def contract(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
 from libero_mjx.control import lanes
 from libero_mjx.control.arm import Dynamics
 from libero_mjx.scene import panda

@@ -1,16 +1,18 @@
 """LIBERO's lifelong-learning protocol, and its three metrics."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx.errors import InvalidValueError, UnavailableError
-from libero_mjx.evaluation.records import Key, Trial
-from libero_mjx.evaluation.setup import Setup
-from libero_mjx.evaluation.sweep import distinct_tasks, sweep
+from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.run.identity import settings_of
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.sweep import distinct_tasks, sweep
+from libero_mjx.policies.loading import AnyPolicy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +59,7 @@ def _mean_up_to_best(curve: Sequence[float]) -> float:
 
 def evaluate_lifelong(
     tasks: str | Iterable[catalog.Task],
-    learn: Callable[[int, Any], Iterable[Any]],
+    learn: Callable[[int, AnyPolicy | None], Iterable[AnyPolicy]],
     *,
     task_order_index: int = 0,
     **options: Any,
@@ -79,13 +81,14 @@ def evaluate_lifelong(
         raise InvalidValueError("task_order_index is for a suite's name. A list is its own order.")
     if refused := options.keys() & {"output", "shard", "checkpoints"}:
         raise InvalidValueError(f"evaluate_lifelong does not take {min(refused)}.")
-    specs, compiled = distinct_tasks(tasks), dict[Any, Any]()
+    specs, compiled = distinct_tasks(tasks), dict[Hashable, Any]()
 
-    def rate(policy: Any, task_id: int) -> float:
-        setup = Setup(policy, options)
-        job = dataclasses.replace(setup.job(specs), compiled=compiled)
-        trials = [Trial(Key(specs[task_id].name, seed), task_id) for seed in setup.seeds]
-        results = sweep(setup, setup.settings(specs), [(job, trials)])
+    def rate(policy: AnyPolicy, task_id: int) -> float:
+        job = Job(policy, options)
+        own = job.on(specs)
+        own.compiled = compiled
+        trials = [Trial(Key(specs[task_id].name, seed), task_id) for seed in job.seeds]
+        results = sweep(job, settings_of(job, specs), [(own, trials)])
         if unscored := [record for record in results.records if record.success is None]:
             cause = unscored[0].error or "The simulation faulted."
             raise UnavailableError(f"An episode of {unscored[0].task} cannot be scored. {cause}")
@@ -98,7 +101,7 @@ def evaluate_lifelong(
             curve.append(rate(policy, task_id))
             if curve[-1] > max(curve[:-1], default=-1):
                 kept = policy
-        if not curve:
+        if kept is None or not curve:
             raise InvalidValueError(f"learn yielded no policy for {specs[task_id].name}.")
         matrix[task_id, : task_id + 1] = [*(rate(kept, old) for old in range(task_id)), max(curve)]
         curves.append(tuple(curve))

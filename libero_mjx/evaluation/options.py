@@ -1,69 +1,102 @@
-"""The options that `evaluate` and the studies share."""
+"""The options of `evaluate` and the studies. A field here is a keyword, a check and a flag."""
 
 import dataclasses
 import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
+from libero_mjx._util.names import ENGINES, RENDERERS
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
+from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
 
-from libero_mjx.errors import (
-    InvalidTypeError,
-    InvalidValueError,
-    unknown,
-    whole_number,
-)
-from libero_mjx.names import RENDERERS
-from libero_mjx.protocols import IMAGE_CONVENTIONS, STARTS
+if TYPE_CHECKING:  # the commands read this table without loading JAX
+    import jax
 
-_LANGUAGES = ("file_name", "bddl")
-_TYPES: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(("output", "bundle_root"), (str | os.PathLike, "a path")),
-    "seeds": (Iterable, "a list of numbers"),
-    "checkpoints": (Iterable | os.PathLike, "paths, or parameters by name"),
-    "policy_name": (str, "text"),
-    "same_policy": (bool, "True or False"),
-    "restore_image": (Callable, "a function"),
+    from libero_mjx.state import State
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "path": (str | os.PathLike, "a path"),
+    "paths": (Iterable | os.PathLike, "paths, or parameters by name"),
+    "numbers": (Iterable, "a list of numbers"),
+    "text": (str, "text"),
+    "switch": (bool, "True or False"),
+    "function": (Callable, "a function"),
 }
+
+
+def _option(
+    kind: str | range | Iterable[str],
+    help: str | None,
+    default: object = None,
+    *,
+    recorded: bool = False,
+) -> Any:
+    """One row of the table.
+
+    Args:
+        kind: A key of `_KINDS`, a range of whole numbers, or the names to choose from. With any
+            other word, the code that uses the value checks it.
+        help: For its flag. It has none without this.
+        recorded: The value goes into the run's settings, so a run resumes only with the same.
+    """
+    kind = kind if isinstance(kind, str | range) else tuple(kind)
+    return dataclasses.field(
+        default=default, metadata={"kind": kind, "help": help, "recorded": recorded}
+    )
+
+
+_FROM_0, _FROM_1 = range(2**31), range(1, 2**31)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """See docs/evaluation.md. None leaves a choice to the protocol or the policy."""
+    """See docs/evaluation.md. None leaves a choice to the protocol or the policy.
 
-    protocol: str | None = None
-    episodes: int | None = None
-    seeds: Sequence[int] | None = None
-    max_steps: int | None = None
-    settle_steps: int | None = None
-    starts: str | None = None
-    bundle_root: str | Path | None = None
-    language: str = "file_name"
+    An option that is named as a field of `Protocol` or of `EngineSettings` overrides that field.
+    """
 
-    checkpoints: Mapping[str, Any] | Sequence[str | Path] | str | Path | None = None
-    policy_name: str | None = None
-    policy_seed: int = 0
-    actions_per_query: int | None = None
-    cameras: bool | str | Sequence[str] | None = None
-    image_size: int | None = None
-    image_convention: str | None = None
-    restore_image: Callable[[jax.Array], jax.Array] | None = None
-    renderer: str = "auto"
+    checkpoints: Mapping[str, Any] | Sequence[str | Path] | str | Path | None = _option(
+        "paths", "parameters of a JAX policy; several are swept together"
+    )
+    policy_name: str | None = _option("text", "for the results; give each served model its own")
+    policy_seed: int = _option(_FROM_0, "of a JAX policy's keys", 0, recorded=True)
+    cameras: bool | str | Sequence[str] | None = _option(
+        "cameras", "pictures for a function; default: both"
+    )
+    restore_image: "Callable[[jax.Array], jax.Array] | None" = _option(
+        "function", None, recorded=True
+    )
+    randomise: "Callable[[State, jax.Array], State] | None" = _option(
+        "function", None, recorded=True
+    )
 
-    engine: str = "auto"
-    max_contacts: int | None = None
-    num_threads: int | None = None
-    deterministic: bool = False
-    batch_size: int | None = None
+    protocol: str | None = _option(PROTOCOLS, "default: a study's own, a server's, or upstream")
+    episodes: int | None = _option(range(1, 1_000_001), "for each task")
+    seeds: Sequence[int] | None = _option("numbers", "of the episodes, such as 0,3,7")
+    max_steps: int | None = _option(_FROM_1, "in place of the protocol's limit")
+    settle_steps: int | None = _option(_FROM_0, "in place of the protocol's")
+    starts: str | None = _option(STARTS, "in place of the protocol's")
+    bundle_root: str | Path | None = _option("path", "a folder of starts of your own")
+    language: str = _option(("file_name", "bddl"), "of the prompt", "file_name", recorded=True)
+    actions_per_query: int | None = _option(_FROM_1, "how many of each chunk are run")
+    image_size: int | None = _option(_FROM_1, "in place of the protocol's")
+    image_convention: str | None = _option(IMAGE_CONVENTIONS, "in place of the protocol's")
 
-    output: str | Path | None = None
-    same_policy: bool = False
-    shard: tuple[int, int] | None = None
-    ray_workers: int | None = None
-    videos: int = 4
-    progress: bool = False
+    renderer: str | None = _option(RENDERERS, "default: opengl")
+    engine: str | None = _option(ENGINES, "default: auto")
+    max_contacts: int | None = _option(range(1, 100_001), "contacts to make room for in each env")
+    num_threads: int | None = _option(range(1, 4097), "of the engines fused and cpu")
+    deterministic: bool | None = _option("engine's", None)
+    batch_size: int | None = _option(_FROM_1, "envs at a time")
+
+    output: str | Path | None = _option("path", "a folder for the results; a run there resumes")
+    same_policy: bool = _option("switch", "resume although the policy looks different", False)
+    videos: int = _option(_FROM_0, "of failures, in the report", 4)
+    shard: tuple[int, int] | None = _option("shard", "run part I of N, counted from 0")
+    ray_workers: int | None = _option(_FROM_1, "run on a Ray cluster")
+    progress: bool = _option("flag", None, False)
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -74,27 +107,35 @@ class Options:
         return cls(**{name: value for name, value in arguments.items() if value is not None})
 
     def __post_init__(self) -> None:
-        for name, (kind, wanted) in _TYPES.items():
-            if not isinstance(value := getattr(self, name), kind | None):
-                raise InvalidTypeError(f"{name} must be {wanted}, not {value!r}.")
-        least = dict.fromkeys(("settle_steps", "policy_seed", "videos"), 0)
-        most = {"episodes": 1_000_000}
-        counts = ("episodes", "max_steps", "actions_per_query", "batch_size", "ray_workers")
-        for name in (*least, *counts):
-            if (value := getattr(self, name)) is not None:
-                whole_number(name, value, least.get(name, 1), most.get(name, 2**31 - 1))
-        choices = {"starts": STARTS, "language": _LANGUAGES, "renderer": RENDERERS}
-        for name, valid in (choices | {"image_convention": tuple(IMAGE_CONVENTIONS)}).items():
-            if getattr(self, name) not in (None, *valid):
-                raise unknown(name.replace("_", " "), getattr(self, name), valid)
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) is not None:
+                _check(field.name, field.metadata["kind"], value)
         if self.seeds is not None and self.episodes is not None:
             raise InvalidValueError("Give either the number of episodes or their seeds, not both.")
-        match self.shard:
-            case None:
-                pass
-            case (index, count) if index in range(whole_number("The number of shards", count)):
-                pass
-            case _:
-                raise InvalidValueError(
-                    f"A shard is (i, n) with i from 0 to n - 1, not {self.shard!r}."
-                )
+
+    def overrides_of(self, settings: object) -> dict[str, Any]:
+        """The options that were given, and that are named as one of its fields."""
+        return {k: v for k, v in vars(self).items() if v is not None and k in vars(settings)}
+
+    def recorded(self) -> dict[str, object]:
+        """A function goes by its name. The fingerprint holds its code."""
+        fields = (field.name for field in dataclasses.fields(self) if field.metadata["recorded"])
+        values = {name: getattr(self, name) for name in fields}
+        return {
+            name: getattr(value, "__name__", type(value).__name__) if callable(value) else value
+            for name, value in values.items()
+        }
+
+
+def _check(name: str, kind: str | range | tuple[str, ...], value: object) -> None:
+    match kind, value:
+        case range(), _:
+            whole_number(name, value, kind.start, kind.stop - 1)
+        case tuple(), _ if value not in kind:
+            raise unknown(name.replace("_", " "), value, kind)
+        case "shard", (index, count) if index in range(whole_number("The number of shards", count)):
+            pass
+        case "shard", _:
+            raise InvalidValueError(f"A shard is (i, n) with i from 0 to n - 1, not {value!r}.")
+        case str(), _ if kind in _KINDS and not isinstance(value, _KINDS[kind][0]):
+            raise InvalidTypeError(f"{name} must be {_KINDS[kind][1]}, not {value!r}.")

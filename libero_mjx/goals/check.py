@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.batching import for_each_env, over_envs, where_needed
+from libero_mjx._jax.batching import for_each_env, over_envs, where_needed
+from libero_mjx._jax.tables import row, stack_padded
+from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.forks import refuse_forked_child
 from libero_mjx.goals.table import UP_HEIGHT, Atom, GoalTable, Test, goal_table
 from libero_mjx.goals.touch import touching
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.scene.frames import dot, locate, rotate
-from libero_mjx.tables import row, stack_padded
 
 _EXTRA_DEPTH = np.array([0, 0, 0.01], np.float32)
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.goals.table import UP_HEIGHT, Atom, Test, goal_table
 from libero_mjx.scene.frames import Frame, Frames, locate
 from libero_mjx.scene.rotations import length
-from libero_mjx.tables import stack_padded
 
 # What an unmet atom can earn: for being at the thing to move, and for having moved it all the way.
 _REACH, _MOVE = 0.3, 0.5

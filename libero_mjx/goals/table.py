@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.errors import suggest
 from libero_mjx.goals.touch import Boxes, boxes_of
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import Frame, Frames
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
-from libero_mjx.tables import stack_padded
 
 MAX_ATOMS = 64
 UP_HEIGHT = 1.0  # metres above the floor

@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.goals.convex import Solids, farthest, reaches_origin, solids_of
 from libero_mjx.scene.frames import Frame, Frames, dot, locate, rotate
-from libero_mjx.tables import stack_padded
 
 # An object at rest sinks about 1e-7 m into its support, which float32 cannot resolve.
 TOLERANCE = 1e-5

@@ -11,11 +11,11 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from libero_mjx._jax.tables import pad_to
 from libero_mjx.control.controller import Command, Controller
 from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Advanced, Physics, robot_state
-from libero_mjx.physics.variation import Variation
-from libero_mjx.tables import pad_to
+from libero_mjx.physics.scaled_model import ScaledModel
 
 _AT_ONCE = 64  # simulations of a scene
 _WARNING = mujoco.mjtWarning
@@ -76,7 +76,7 @@ class _Scene:
         self._model = copy.copy(model)
         # A simulation that blows up must show as a fault, not come back as a fresh one.
         self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
-        self._variation = Variation(model)
+        self._scaled = ScaledModel(model)
         self._threads = min(threads, _AT_ONCE)
         self._batches: dict[bool, Batch] = {}  # by whether their physics is varied
         self._lock = threading.Lock()  # programs may run side by side
@@ -85,13 +85,13 @@ class _Scene:
         self, motion: np.ndarray, ctrl: np.ndarray, scales: np.ndarray, fixture_poses: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """One substep. `motion` is qpos, qvel and the warm start. Returns it, and the faults."""
-        count, model, is_varied = len(ctrl), self._model, bool(scales.size)
+        count, model, is_varied = len(ctrl), self._model, bool((scales != 1).any())
         with self._lock:
             if is_varied not in self._batches:
                 self._batches[is_varied] = Batch(model, _AT_ONCE, self._threads)
             batch = self._batches[is_varied]
             if is_varied:
-                for name, values in self._variation.fields(scales.astype(np.float64)).items():
+                for name, values in self._scaled.fields(scales.astype(np.float64)).items():
                     if values.size:
                         batch.expand(name)[:count] = values
             fields = batch.qpos[:count], batch.qvel[:count], batch.qacc_warmstart[:count]

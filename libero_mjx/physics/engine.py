@@ -21,7 +21,7 @@ class Physics(NamedTuple):
     warm_start: jax.Array
     # For each kinematic tree: 0 if awake, else 1 + the next tree of the island that it sleeps in.
     sleep: jax.Array
-    scales: jax.Array  # on friction, then on each object's mass; no columns if nothing is varied
+    scales: jax.Array  # on friction, then on each object's mass
     fixture_poses: jax.Array
 
 

@@ -11,16 +11,16 @@ from mujoco import mjx
 from mujoco.mjx.third_party.mujoco_warp import DeterminismType, OverflowType
 from mujoco.mjx.warp.types import GraphMode
 
-from libero_mjx.batching import select
+from libero_mjx._jax.batching import select
+from libero_mjx._jax.groups import by_scene
+from libero_mjx._jax.tables import pad_to
 from libero_mjx.control.controller import Command, Controller, Substep
 from libero_mjx.faults import Fault
-from libero_mjx.groups import by_scene
 from libero_mjx.physics.buffers import Buffers, buffers_for
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics, is_sound, robot_state
-from libero_mjx.physics.variation import Variation
+from libero_mjx.physics.scaled_model import ScaledModel
 from libero_mjx.physics.warp_setup import quieten_warp
 from libero_mjx.scene import panda
-from libero_mjx.tables import pad_to
 
 # A solver that stops at its iteration limit is no fault, on the C engine either.
 _FULL = int(
@@ -126,9 +126,7 @@ class WarpScene:
         return moved, memory.T, fault
 
     def _varied_fields(self, scales: jax.Array) -> dict[str, jax.Array]:
-        if not scales.size:
-            return {}
-        fields = Variation(self._mj_model).fields(scales)
+        fields = ScaledModel(self._mj_model).fields(scales)
         del fields["dof_M0"]  # only the C engine has this shortcut
         return {name: values for name, values in fields.items() if values.size}
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 
-from libero_mjx.batching import can_call_host, on_cpu, require_host, usable_cores
+from libero_mjx._jax.batching import can_call_host, on_cpu, require_host, usable_cores
+from libero_mjx._util.names import ENGINES, GRAPH_MODES
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Controller
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
-from libero_mjx.names import ENGINES, GRAPH_MODES
 from libero_mjx.physics.buffers import default_max_contacts
 from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine

@@ -5,8 +5,9 @@ import operator
 import runpy
 import sys
 import types
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from libero_mjx.errors import (
     InvalidTypeError,
@@ -16,7 +17,7 @@ from libero_mjx.errors import (
     users_code,
 )
 from libero_mjx.policies.groot import Gr00tPolicy
-from libero_mjx.policies.host import CallablePolicy, HostPolicy
+from libero_mjx.policies.host import CallablePolicy, HostPolicy, Observations
 from libero_mjx.policies.openpi import OpenPiPolicy
 from libero_mjx.policies.policy import Policy
 
@@ -24,19 +25,17 @@ EXPERT = "expert"
 SERVED = {"openpi": OpenPiPolicy, "groot": Gr00tPolicy}
 
 
-class Loaded(NamedTuple):
-    name: str
-    policy: Policy | HostPolicy | None  # the expert is None, since it is made for a suite
-    source: bytes | None = None  # of the file that was named
+AnyPolicy = Policy | HostPolicy | Callable[[Observations], object] | str
 
 
-def load_policy(policy: Any) -> Loaded:
+def load_policy(policy: AnyPolicy) -> tuple[str, Policy | HostPolicy | None, bytes | None]:
+    """Its name, itself, and the text of the file that was named. The expert is None."""
     if not isinstance(policy, str):
-        return Loaded(*_named(policy, None))
+        return *_named(policy, None), None
     if policy == EXPERT:
-        return Loaded(EXPERT, None)
+        return EXPERT, None, None
     if policy in SERVED:
-        return Loaded(policy, SERVED[policy]())
+        return policy, SERVED[policy](), None
     if Path(policy).is_dir():
         raise InvalidValueError(
             f"{policy} is a folder. Name the policy as file.py:name, and give a folder of its "
@@ -53,7 +52,7 @@ def load_policy(policy: Any) -> Loaded:
         raise unknown(f"name in {source}", attribute, public) from None
     file = Path(getattr(module, "__file__", None) or "")
     text = file.read_bytes() if file.is_file() else None
-    return Loaded(*_named(found, f"{Path(source).name}:{attribute}"), text)
+    return *_named(found, f"{Path(source).name}:{attribute}"), text
 
 
 def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:
@@ -70,7 +69,7 @@ def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:
     return name, CallablePolicy(policy, name)
 
 
-def _module(source: str) -> Any:
+def _module(source: str) -> object:
     if source.endswith(".py"):
         path = Path(source).expanduser().resolve()
         if not path.is_file():

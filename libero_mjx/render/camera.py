@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from libero_mjx.errors import InvalidValueError
+from libero_mjx.errors import InvalidTypeError, InvalidValueError
 from libero_mjx.scene.frames import dot, rotate
+from libero_mjx.scene.rotations import about_z, multiply
+from libero_mjx.variation import Variation
 
 Size = int | tuple[int, int]
 MAX_SIDE = 4096
@@ -38,6 +40,26 @@ class Camera:
         """The camera's x, y and z axes, one a row."""
         quat = jnp.asarray(self.quat, jnp.float32)
         return rotate(quat / jnp.sqrt(dot(quat, quat)), jnp.eye(3, dtype=jnp.float32))
+
+
+def checked_camera(camera: Camera) -> Camera:
+    """With its fields as arrays of the right shapes."""
+    if not isinstance(camera, Camera):
+        raise InvalidTypeError(f"camera must be a Camera, not {camera!r}.")
+    pos, quat, fovy = (jnp.asarray(x, jnp.float32) for x in (camera.pos, camera.quat, camera.fovy))
+    if (shapes := (pos.shape, quat.shape, fovy.shape)) != ((3,), (4,), ()):
+        raise InvalidValueError(f"A camera's fields have shapes (3,), (4,) and (), not {shapes}.")
+    if not isinstance(fovy, jax.core.Tracer) and not 0 < float(fovy) < 180:
+        raise InvalidValueError(f"fovy must lie between 0 and 180 degrees, not {fovy}.")
+    return Camera(pos, quat, fovy)
+
+
+def varied_camera(camera: Camera, variation: Variation) -> Camera:
+    own, shift = jnp.hstack([camera.pos, camera.quat]), variation.camera_shift
+    pose = jnp.where(variation.camera_pose.any(), variation.camera_pose, own)
+    fovy = jnp.where(variation.camera_fovy > 0, variation.camera_fovy, camera.fovy)
+    quat = multiply(about_z(shift[3]), pose[3:])
+    return Camera(pose[:3] + shift[:3], quat, jnp.clip(fovy + shift[4], 1, 179))
 
 
 def height_and_width(size: Any) -> tuple[int, int]:

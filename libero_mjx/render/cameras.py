@@ -6,23 +6,26 @@ import logging
 import platform
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.typing import ArrayLike
 
-from libero_mjx.batching import for_each_env, over_envs, require_host
+from libero_mjx._jax.batching import for_each_env, over_envs, require_host
+from libero_mjx._jax.tables import row, stack_padded
+from libero_mjx._util.names import RENDERERS, camera_names
 from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
-from libero_mjx.names import RENDERERS, camera_names
 from libero_mjx.render import gl_context
-from libero_mjx.render.camera import Camera, Size, height_and_width
+from libero_mjx.render.camera import Camera, Size, checked_camera, height_and_width, varied_camera
 from libero_mjx.render.detail import compile_coarse
 from libero_mjx.render.opengl import OpenGlRenderer
+from libero_mjx.render.sensor import sensed
 from libero_mjx.render.stage import (
     FORMATS,
-    Look,
+    Props,
     Shot,
     appearance_of,
     compose,
@@ -31,11 +34,10 @@ from libero_mjx.render.stage import (
     visual_scene,
 )
 from libero_mjx.scene.arenas import arena_of
-from libero_mjx.scene.frames import Frames, locate
+from libero_mjx.scene.frames import Frame, Frames, locate
 from libero_mjx.scene.scenes import Scenes
-from libero_mjx.simulation import check_one_env
 from libero_mjx.state import State
-from libero_mjx.tables import row, stack_padded
+from libero_mjx.variation import Variation
 
 _ROBOT_CAMERAS = ("eye_in_hand", "robotview")
 _ARENA_CAMERAS = ("agentview", "frontview", "birdview", "sideview")
@@ -50,9 +52,9 @@ class Renderer(Protocol):
 
 
 class CameraSettings(NamedTuple):
-    cameras: bool | str | Sequence[str] | None
-    image_size: Size
-    renderer: str
+    cameras: bool | str | Sequence[str] | None = None
+    image_size: Size = 128
+    renderer: str = "auto"
 
 
 class Cameras:
@@ -73,7 +75,7 @@ class Cameras:
         arenas = [arena_of(spec).cameras for spec in self._specs]
         everywhere = [name for name in arenas[0] if all(name in cameras for cameras in arenas)]
         self.names = tuple(dict.fromkeys([*_ARENA_CAMERAS, *_ROBOT_CAMERAS, *everywhere]))
-        self._observed = list(map(self.checked_name, camera_names(observed)))
+        self.observed = list(map(self.checked_name, camera_names(observed)))
         self._observed_size = height_and_width(size)
         self._camera = jax.jit(self._locate_camera, static_argnums=0)
         self._render = jax.jit(self._render_env, static_argnums=(0, 1))
@@ -99,11 +101,6 @@ class Cameras:
         for name in ("_models", "_stage"):
             vars(self).pop(name, None)
 
-    @property
-    def are_observed(self) -> bool:
-        """Whether `state.obs` holds pictures."""
-        return bool(self._observed)
-
     def checked_name(self, name: str) -> str:
         short = name.removeprefix("robot0_") if isinstance(name, str) else name
         if short not in self.names:
@@ -115,54 +112,47 @@ class Cameras:
     def observe(self, state: State) -> dict[str, jax.Array]:
         """The pictures that go into `state.obs`."""
         return {
-            f"{name}_rgb": self.render(state, name, self._observed_size, "rgb", 1.0, None)
-            for name in self._observed
+            f"{name}_rgb": self.render(state, name, self._observed_size) for name in self.observed
         }
 
     def camera(self, state: State, name: str) -> Camera:
-        check_one_env(self._scenes, state)
-        return self._camera(self.checked_name(name), state.task_id, state.qpos, state.fixture_poses)
+        self._scenes.check_one_env(state.qpos)
+        return self._camera(self.checked_name(name), _view_of(state))
 
     def render(
         self,
         state: State,
         camera: str | Camera,
         size: Size,
-        output: str,
-        light: Any,
-        tint: Mapping[str, Any] | None,
-        **changes: Any,
+        output: str = "rgb",
+        light: ArrayLike = 1.0,
+        tint: Mapping[str, ArrayLike] | None = None,
     ) -> jax.Array:
-        """`changes` are other fields of `Look`."""
-        check_one_env(self._scenes, state)
+        """`light` and `tint` are factors on those of the state's variation."""
+        self._scenes.check_one_env(state.qpos)
         shape = height_and_width(size)
         if output not in FORMATS:
             raise unknown("output", output, FORMATS)
-        light, tints = _colour("light", light), self._tints(tint or {})
-        if not isinstance(camera, Camera):
-            camera = self.camera(state, camera)
-        camera = Camera(
-            *(jnp.asarray(x, jnp.float32) for x in (camera.pos, camera.quat, camera.fovy))
-        )
-        if (shapes := jax.tree.map(jnp.shape, camera)) != Camera((3,), (4,), ()):  # type: ignore[arg-type]
-            raise InvalidValueError(
-                f"A camera's fields have shapes (3,), (4,) and (), not {shapes}."
-            )
-        if not isinstance(camera.fovy, jax.core.Tracer) and not 0 < float(camera.fovy) < 180:
-            raise InvalidValueError(f"fovy must lie between 0 and 180 degrees, not {camera.fovy}.")
-        look = Look(light, light, tints, np.eye(3, dtype=np.float32), np.float32(0))
-        where = state.task_id, state.qpos, state.fixture_poses
-        return self._render(shape, output, *where, camera, look._replace(**changes))
+        if isinstance(camera, Camera):
+            number, camera = len(self.names), checked_camera(camera)
+        else:
+            number, camera = self.names.index(self.checked_name(camera)), self.camera(state, camera)
+        tints = self.tinted(np.ones(state.variation.tint.shape, np.float32), tint, state.task_id)
+        factors = rgb_factors("light", light), tints
+        return self._render(shape, output, _view_of(state), camera, number, *factors)
 
-    def _tints(self, tint: Mapping[str, Any]) -> jax.Array:
-        """RGB factors for each scene and instance."""
-        names = [instance_names(spec) for spec in self._specs]
-        tints = jnp.ones((len(names), max(map(len, names)), 3), jnp.float32)
-        for name, colour in tint.items():
-            places = [(scene, held.index(name)) for scene, held in enumerate(names) if name in held]
-            if not places:
+    def tinted(
+        self, tints: ArrayLike, given: Mapping[str, ArrayLike] | None, task_id: jax.Array
+    ) -> jax.Array:
+        """`tints`, which has a row for each instance, with the rows that `given` names replaced."""
+        tints = jnp.asarray(tints)
+        names = list(map(instance_names, self._specs))
+        for name, colour in (given or {}).items():
+            if not any(name in held for held in names):
                 raise unknown("instance", name, {name for held in names for name in held})
-            tints = tints.at[tuple(np.transpose(places))].set(_colour(f"tint[{name!r}]", colour))
+            places = np.array([held.index(name) if name in held else len(tints) for held in names])
+            place = row(places[self._scene_of_task], task_id)
+            tints = tints.at[place].set(rgb_factors(f"tint[{name!r}]", colour), mode="drop")
         return tints
 
     @functools.cached_property
@@ -179,15 +169,15 @@ class Cameras:
         return models
 
     @functools.cached_property
-    def _camera_frames(self) -> dict[str, Any]:
-        def frame(model: mujoco.MjModel, name: str) -> Any:
+    def _camera_frames(self) -> dict[str, tuple[Frame, float]]:
+        def frame(model: mujoco.MjModel, name: str) -> tuple[Frame, float]:
             camera = model.camera(f"robot0_{name}" if name in _ROBOT_CAMERAS else name)
             return Frames(model).on_body(camera.bodyid[0], camera.pos, camera.quat), camera.fovy[0]
 
         return {name: stack_padded([frame(m, name) for m in self._models]) for name in self.names}
 
     @functools.cached_property
-    def _stage(self) -> tuple[Any, Renderer]:
+    def _stage(self) -> tuple[Props, Renderer]:
         props = stack_padded(list(map(props_of, self._specs, self._models)))
         self._camera_frames  # noqa: B018  (read before a renderer writes to the models)
         if self.renderer.startswith("opengl"):
@@ -198,37 +188,65 @@ class Cameras:
             self._models, self._scene_of_task, smooth=self.renderer == "warp"
         )
 
-    def _locate_camera(self, name: str, *where: jax.Array) -> Camera:
+    def _labels(self) -> np.ndarray:
+        """What a segmentation holds, by scene and drawn geom."""
+        return self._stage[0].instance
+
+    def _locate_camera(self, name: str, view: "_View") -> Camera:
         frames, of_task = self._camera_frames[name], self._scene_of_task
 
-        def of_env(task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> Camera:
-            frame, fovy = row(frames, row(of_task, task_id))
-            pos, quat = locate(frame, qpos, fixture_poses)
-            return Camera(pos, quat, fovy)
+        def of_env(view: _View) -> Camera:
+            frame, fovy = row(frames, row(of_task, view.task_id))
+            pos, quat = locate(frame, view.qpos, view.fixture_poses)
+            camera = Camera(pos, quat, jnp.asarray(fovy))
+            return varied_camera(camera, view.variation) if name == "agentview" else camera
 
-        return over_envs(for_each_env(of_env))(*where)
+        return over_envs(for_each_env(of_env))(view)
 
     def _render_env(
-        self, size: tuple[int, int], output: str, task_id: jax.Array, *inputs: Any
+        self,
+        size: tuple[int, int],
+        output: str,
+        view: "_View",
+        camera: Camera,
+        camera_number: int,
+        light: jax.Array,
+        tints: jax.Array,
     ) -> jax.Array:
         props, renderer = self._stage[0], weakref.proxy(self._stage[1])
 
-        def shot(scene: jax.Array, *inputs: Any) -> Shot:
-            qpos, fixture_poses, camera, look = inputs
-            look = look._replace(tints=look.tints[scene])
-            return compose(row(props, scene), qpos, fixture_poses, camera, look)
+        def shot(scene: jax.Array, view: _View, camera: Camera) -> Shot:
+            return compose(row(props, scene), view.qpos, view.fixture_poses, camera, view.variation)
 
-        def draw(scene: jax.Array, *inputs: Any) -> jax.Array:
-            return renderer.draw(scene, for_each_env(shot)(scene, *inputs), size, output)
+        def draw(scene: jax.Array, view: _View, camera: Camera) -> jax.Array:
+            return renderer.draw(scene, for_each_env(shot)(scene, view, camera), size, output)
 
-        scene = row(self._scene_of_task, task_id)
-        picture = over_envs(draw)(scene, *inputs)
+        own = view.variation
+        lit = own.changed(
+            light=own.light * light, headlight=own.headlight * light, tint=own.tint * tints
+        )
+        scene = row(self._scene_of_task, view.task_id)
+        picture = over_envs(draw)(scene, view._replace(variation=lit), camera)
         if output == "segmentation":
-            return jnp.where(picture < 0, 0, row(props.instance, (scene, picture)))
-        return picture
+            return jnp.where(picture < 0, 0, row(self._labels(), (scene, picture)))
+        return sensed(picture, own, view.steps, camera_number) if output == "rgb" else picture
 
 
-def _colour(name: str, value: Any) -> jax.Array:
+class _View(NamedTuple):
+    """The fields of a state that its pictures depend on."""
+
+    task_id: jax.Array
+    qpos: jax.Array
+    fixture_poses: jax.Array
+    variation: Variation
+    steps: jax.Array
+
+
+def _view_of(state: State) -> _View:
+    return _View(*(getattr(state, name) for name in _View._fields))
+
+
+def rgb_factors(name: str, value: ArrayLike) -> jax.Array:
     colour = jnp.asarray(value, jnp.float32)
     if colour.shape not in ((), (3,)):
         raise InvalidValueError(f"{name} is one factor or three (RGB), not shape {colour.shape}.")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.camera import Camera
 from libero_mjx.scene import panda
@@ -15,7 +16,7 @@ from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.compiler import build_scene, root_body
 from libero_mjx.scene.frames import Frame, Frames, dot, locate
 from libero_mjx.scene.layout import layout_of, workspace_regions
-from libero_mjx.tables import stack_padded
+from libero_mjx.variation import Variation
 
 # The shape of a pixel and its type, for each kind of picture.
 FORMATS = {"rgb": ((3,), np.uint8), "depth": ((), np.float32), "segmentation": ((), np.int32)}
@@ -45,16 +46,6 @@ class Shot(NamedTuple):
     camera: Camera
     light: jax.Array  # RGB factors on the scene's lights
     headlight: jax.Array
-
-
-class Look(NamedTuple):
-    """How a picture's lights and colours differ from the scene's own."""
-
-    light: Any
-    headlight: Any
-    tints: Any  # RGB factors for each instance
-    palette: Any  # a matrix on every geom's own colour,
-    palette_share: Any  # and how much of the result is mixed in
 
 
 def instance_names(spec: TaskSpec) -> tuple[str, ...]:
@@ -121,14 +112,15 @@ def unlit_burners(props: Props, qpos: jax.Array) -> jax.Array:
 
 
 def compose(
-    props: Props, qpos: jax.Array, fixture_poses: jax.Array, camera: Camera, look: Look
+    props: Props, qpos: jax.Array, fixture_poses: jax.Array, camera: Camera, variation: Variation
 ) -> Shot:
     pos, quat = locate(props.frames, qpos, fixture_poses)
     # In MuJoCo, a geom's colour overrides its material's once it is not the default grey.
-    repainted = dot(props.own_rgb[:, None], look.palette).clip(0, 1)
-    rgb = props.rgba[:, :3] + look.palette_share * (repainted - props.rgba[:, :3])
+    repainted = dot(props.own_rgb[:, None], variation.palette).clip(0, 1)
+    rgb = props.rgba[:, :3] + variation.repaint * (repainted - props.rgba[:, :3])
     # The nudge keeps a grey from being read as that default.
-    rgba = props.rgba.at[:, :3].set(rgb.clip(0) * (look.tints[props.instance] * (1 - 1e-6)))
+    rgba = props.rgba.at[:, :3].set(rgb.clip(0) * (variation.tint[props.instance] * (1 - 1e-6)))
     pos = jnp.where(unlit_burners(props, qpos)[:, None], OUT_OF_SIGHT, pos)
     # A faulted env may hold NaN, which a ray tracer's search tree cannot take.
-    return jax.tree.map(jnp.nan_to_num, Shot(pos, quat, rgba, camera, look.light, look.headlight))
+    shot = Shot(pos, quat, rgba, camera, variation.light, variation.headlight)
+    return jax.tree.map(jnp.nan_to_num, shot)

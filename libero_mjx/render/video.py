@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from PIL import Image
 
+from libero_mjx._util.files import writing
 from libero_mjx.errors import InvalidValueError, UnavailableError
-from libero_mjx.files import writing
-from libero_mjx.render.viewable import Viewable
+from libero_mjx.render.cameras import Cameras
 from libero_mjx.state import State
 
 MAX_ENVS = 16
@@ -32,11 +32,11 @@ def _check_path(path: Path) -> None:
 class Film:
     """With no path it does nothing. It checks the path at once, so that no run is wasted."""
 
-    def __init__(self, env: Viewable, path: Path | None, camera: str, size: int) -> None:
+    def __init__(self, cameras: Cameras, path: Path | None, camera: str, size: int) -> None:
         if path is not None:
             _check_path(path)
-        self._env, self._path = env, path
-        self._render = jax.jit(jax.vmap(lambda state: env.render(state, camera, size)))
+        self._cameras, self._path = cameras, path
+        self._render = jax.jit(jax.vmap(lambda state: cameras.render(state, camera, size)))
         self._frames: list[np.ndarray] = []
 
     def add(self, states: State) -> None:
@@ -52,7 +52,7 @@ class Film:
             return {}
         with writing(self._path):
             self._write(self._path)
-        return {"video": str(self._path), "renderer": self._env.renderer}
+        return {"video": str(self._path), "renderer": self._cameras.renderer}
 
     def _write(self, path: Path) -> None:
         if path.suffix.lower() == ".gif":

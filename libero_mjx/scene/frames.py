@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
 
 _IDENTITY = np.array([0, 0, 0, 1, 0, 0, 0], np.float32)
 

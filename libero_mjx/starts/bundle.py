@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from libero_mjx.archives import npz_bytes, read_npz
+from libero_mjx._util.archives import npz_bytes, read_npz
+from libero_mjx._util.files import read_versioned_json, write_atomically, write_json
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError
-from libero_mjx.files import read_versioned_json, write_atomically, write_json
 
 FORMAT_VERSION = 1
 MAX_STARTS = 1_000_000

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import Predicate, TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import Frame, Frames
 from libero_mjx.scene.layout import extent_of, layout_of
-from libero_mjx.tables import stack_padded
 
 _DROP = 0.01
 _HALF_OPEN = 0.020833

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from libero_mjx.archives import check_size
+from libero_mjx._util.archives import check_size
 from libero_mjx.errors import InvalidValueError, MissingFileError
 
 MAX_BYTES = 256 << 20

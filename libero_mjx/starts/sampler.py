@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.tables import random_index
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import BddlError
 from libero_mjx.scene.frames import locate, rotate
 from libero_mjx.scene.rotations import about_z, length, multiply
 from libero_mjx.starts.placements import Placement, StartTable, placing_facts
-from libero_mjx.tables import random_index
 
 # Upstream tries 5,000 spots for an object, and then begins again without end.
 _SPOTS, _ATTEMPTS = 256, 64

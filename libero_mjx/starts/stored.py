@@ -5,9 +5,9 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from libero_mjx._util.files import read_versioned_json, shipped, write_json
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.files import read_versioned_json, shipped, write_json
 from libero_mjx.starts.bundle import (
     FORMAT_VERSION,
     load_state_bundle,

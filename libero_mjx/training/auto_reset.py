@@ -1,21 +1,20 @@
 """Episodes without end: one that is over is replaced by a start from a pool, inside `jit`."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from libero_mjx.batching import only_where, select
+from libero_mjx._jax.batching import only_where, select
+from libero_mjx._jax.tables import random_index, row
+from libero_mjx._util.forks import refuse_forked_child
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.forks import refuse_forked_child
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, tasks_of
-from libero_mjx.tables import random_index, row
 from libero_mjx.training.rewards import reward_function
 
 
@@ -39,15 +38,15 @@ class Transition(NamedTuple):
         return self.terminated | self.truncated
 
 
-def sample_pool(env: Steppable, key: chex.PRNGKey, size: int) -> State:
+def sample_pool(env: BaseEnv, key: jax.Array, size: int) -> State:
     """A batch of new starts, settled. A suite's tasks take turns. Call it again to refresh."""
-    tasks = tasks_of(env)
+    simulator = env.simulator
     keys = jax.random.split(key, whole_number("size", size))
-    task_ids = np.arange(size) % len(tasks.init_ids)
-    pool = jax.vmap(tasks.sample_start)(keys, task_ids)
+    task_ids = np.arange(size) % len(simulator.init_ids)
+    pool = jax.vmap(simulator.sample_start)(keys, task_ids)
     if not isinstance(pool.fault, jax.core.Tracer) and pool.fault.any():
         first = int(pool.fault.argmax())
-        tasks.sample_start(keys[first], task_ids[first])  # on its own, it raises and says why
+        simulator.sample_start(keys[first], task_ids[first])  # on its own, it raises and says why
     return jax.vmap(env.settle)(pool)
 
 
@@ -66,7 +65,7 @@ class AutoReset:
 
     def __init__(
         self,
-        env: Steppable,
+        env: BaseEnv,
         *,
         max_steps: int | None = None,
         reward: str | Callable[[State, State], jax.Array] = "sparse",
@@ -74,22 +73,23 @@ class AutoReset:
         randomise: Callable[[State, jax.Array], State] | None = None,
     ) -> None:
         self._env, self._end_on_success, self._randomise = env, end_on_success, randomise
-        limits = tasks_of(env).max_steps
+        self._limits = env.simulator.step_limits
         if max_steps is not None:
-            limits = (whole_number("max_steps", max_steps),) * len(limits)
-        self._limits = np.array([limit or np.iinfo(np.int32).max for limit in limits], np.int32)
+            self._limits = np.full_like(self._limits, whole_number("max_steps", max_steps))
         if isinstance(reward, str):
             of_state = reward_function(env, reward)
             self._reward = lambda before, after: of_state(after)
         else:
             self._reward = reward
 
-    def reset(self, key: chex.PRNGKey, pool: State | None = None) -> Episode:
+    def reset(self, key: jax.Array, pool: State | None = None) -> Episode:
         """Envs with equal keys get the same start, and the same ones after it."""
-        return self._begin(key, pool, self._own_start)
+        refuse_forked_child()
+        start_key, vary_key, key = jax.random.split(key, 3)
+        return Episode(self._start(*self._choice(start_key, pool), vary_key), key, jnp.float32(0))
 
     def reset_batch(
-        self, key: chex.PRNGKey, num_envs: int, pool: State | None = None, *, group_size: int = 1
+        self, key: jax.Array, num_envs: int, pool: State | None = None, *, group_size: int = 1
     ) -> Episode:
         """A batch, in which each run of `group_size` neighbours shares its starts."""
         refuse_forked_child()
@@ -99,7 +99,7 @@ class AutoReset:
         return jax.vmap(self.reset, (0, None))(keys, pool)
 
     def step(
-        self, episode: Episode, action: chex.Array, pool: State | None = None
+        self, episode: Episode, action: ArrayLike, pool: State | None = None
     ) -> tuple[Episode, Transition]:
         final = self._env.step(episode.state, action)
         reward = jnp.asarray(self._reward(episode.state, final), jnp.float32)
@@ -109,32 +109,25 @@ class AutoReset:
         total_reward = episode.total_reward + reward
         transition = Transition(final, reward, final.terminated, final.truncated, total_reward)
 
-        own_start = self._own_start
-        if pool is None and tasks_of(self._env).cameras.are_observed:
-            # Only an env that is done needs the pictures of a start.
-            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(own_start, episode.key))
-            own_start = functools.partial(only_where(own_start), transition.done, blank)
-        fresh = self._begin(episode.key, pool, own_start)
+        start_key, vary_key, key = jax.random.split(episode.key, 3)
+        inputs = *self._choice(start_key, pool), vary_key
+        if self._env.simulator.cameras.observed:  # only an env that is done needs new pictures
+            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._start, *inputs))
+            start = only_where(self._start)(transition.done, blank, *inputs)
+        else:
+            start = self._start(*inputs)
         going_on = Episode(final, episode.key, total_reward)
-        return select(transition.done, fresh, going_on), transition
+        return select(transition.done, Episode(start, key, jnp.float32(0)), going_on), transition
 
-    def _begin(
-        self, key: chex.PRNGKey, pool: State | None, own_start: Callable[[jax.Array], State]
-    ) -> Episode:
-        refuse_forked_child()
-        start_key, vary_key, key = jax.random.split(key, 3)
-        if pool is None:
-            state = own_start(start_key)
-        elif not isinstance(pool, State) or pool.qpos.ndim != 2:
+    def _choice(self, key: jax.Array, pool: State | None) -> tuple[jax.Array, State | None]:
+        if pool is not None and not (isinstance(pool, State) and pool.qpos.ndim == 2):
             raise InvalidValueError(
                 "A pool is a batch of states. Under vmap, give it in_axes None."
             )
-        else:
-            state = row(pool, random_index(start_key, len(pool.qpos)))
-        if self._randomise:
-            state = self._randomise(state, vary_key)
-        return Episode(state, key, jnp.float32(0))
+        return key, pool and row(pool, random_index(key, len(pool.qpos)))
 
-    def _own_start(self, key: jax.Array) -> State:
-        task_key, start_key = jax.random.split(key)
-        return tasks_of(self._env).reset(start_key, random_index(task_key, len(self._limits)))
+    def _start(self, key: jax.Array, state: State | None, vary_key: jax.Array) -> State:
+        if state is None:
+            task_key, key = jax.random.split(key)
+            state = self._env.simulator.reset(key, random_index(task_key, len(self._limits)))
+        return self._randomise(state, vary_key) if self._randomise else state

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from libero_mjx._util.files import read_versioned_json, write_json, writing
 from libero_mjx.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -14,7 +15,6 @@ from libero_mjx.errors import (
     require_extra,
     whole_number,
 )
-from libero_mjx.files import read_versioned_json, write_json, writing
 from libero_mjx.state import State, upgraded
 
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
     stored = _read(path)
     for key, node in jax.tree.leaves_with_path(rest, is_leaf=lambda x: isinstance(x, State)):
         if isinstance(node, State):
-            stored["rest"] |= _upgraded_state(stored["rest"], f"{jax.tree_util.keystr(key)}.")
+            stored["rest"] |= _upgraded_state(stored["rest"], f"{jax.tree_util.keystr(key)}.", node)
 
     def restore(key: Any, like: Any) -> Any:
         name = jax.tree_util.keystr(key)
@@ -121,9 +121,17 @@ def _of_kind(like: Any, value: Any) -> Any:
     return np.asarray(value).item() if isinstance(like, int | float) else value
 
 
-def _upgraded_state(leaves: dict[str, Any], prefix: str) -> dict[str, Any]:
+def _upgraded_state(leaves: dict[str, Any], prefix: str, like: State) -> dict[str, Any]:
     own = {name.removeprefix(prefix): x for name, x in leaves.items() if name.startswith(prefix)}
-    return {prefix + name: x for name, x in upgraded(own).items()}
+    if "variation.values" in own or np.shape(own.get("fault", ())) != np.shape(like.fault):
+        return {}
+    # Only their shapes are read, and an empty array is not stored.
+    fields = upgraded(own | {"obs": like.obs, "fixture_poses": like.fixture_poses})
+    added = {
+        "fault_cause": fields.get("fault_cause"),
+        "variation.values": fields["variation"].values,
+    }
+    return {prefix + name: x for name, x in added.items()}
 
 
 def _orbax() -> Any:

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
-from libero_mjx.interrupts import uninterrupted
-from libero_mjx.names import camera_names
 from libero_mjx.policies.host import state_vector
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, step_if, tasks_of
 from libero_mjx.training.demonstrations import Demonstration
 
 _BATCH, _STEPS_AT_ONCE, _NO_LIMIT = 32, 20, 600
@@ -26,7 +26,7 @@ _NOISE_SCALE = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0], np.float32)
 
 
 def collect_demonstrations(
-    env: Steppable,
+    env: BaseEnv,
     count: int,
     *,
     seed: int = 0,
@@ -49,7 +49,7 @@ def collect_demonstrations(
     names = camera_names(cameras)
     recorder = _Recorder(env, noise)
     demonstrations = []
-    for task_id, spec in enumerate(tasks_of(env).scenes.specs):
+    for task_id, spec in enumerate(env.simulator.specs):
         successes = recorder.successes(jax.random.key(seed), task_id, count)
         for states, actions, labels in itertools.islice(successes, count):
             pictures = {f"{name}_rgb": film(env, states, name, image_size) for name in names}
@@ -60,14 +60,14 @@ def collect_demonstrations(
     return demonstrations
 
 
-def film(env: Steppable, states: State, camera: str, size: int) -> np.ndarray:
+def film(env: BaseEnv, states: State, camera: str, size: int) -> np.ndarray:
     """One picture at a time, so that episodes of any length share one compiled program."""
     rows = (jax.tree.map(lambda x, t=t: x[t], states) for t in range(len(states.qpos)))
     return np.stack([env.render(state, camera, size) for state in rows])
 
 
 def demonstration(
-    env: Steppable,
+    env: BaseEnv,
     spec: TaskSpec,
     states: State,
     actions: np.ndarray,
@@ -84,7 +84,7 @@ def demonstration(
         "joint_states": seen["arm_joint_pos"],
         "robot_states": np.hstack([seen["gripper_joint_pos"], seen["eef_pos"], seen["eef_quat"]]),
     }
-    model = tasks_of(env).scenes.model_of(int(states.task_id[0]))
+    model = env.simulator.scenes.model_of(int(states.task_id[0]))
     flat = np.column_stack([states.time, states.qpos[:, : model.nq], states.qvel[:, : model.nv]])
     fixtures = zip(layout_of(spec).fixture_names, np.asarray(states.fixture_poses[0]), strict=False)
     poses = {name: (pose[:3], pose[3:]) for name, pose in fixtures}
@@ -92,18 +92,23 @@ def demonstration(
 
 
 class _Recorder:
-    def __init__(self, env: Steppable, noise: float) -> None:
+    def __init__(self, env: BaseEnv, noise: float) -> None:
         # Imported late, so that training without the expert does not load it.
         from libero_mjx.policies.expert import expert
 
-        self._env, self._noise, self._tasks, self._policy = env, noise, tasks_of(env), expert(env)
+        self._env, self._noise, self._simulator, self._policy = (
+            env,
+            noise,
+            env.simulator,
+            expert(env),
+        )
         self._begin = jax.jit(jax.vmap(self._first, (0, None)))
         self._continue = jax.jit(jax.vmap(self._some_steps))
 
     def successes(self, key: jax.Array, task_id: int, wanted: int) -> Any:
         """Each as its states, actions and labels. Attempt i is the same whatever else is asked."""
-        limit, found = self._tasks.max_steps[task_id] or _NO_LIMIT, 0
-        self._tasks.sample_start(key, task_id)  # raises if the task has no room for an object
+        limit, found = self._simulator.max_steps[task_id] or _NO_LIMIT, 0
+        self._simulator.sample_start(key, task_id)  # raises if the task has no room for an object
         for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, _BATCH):
             keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(_BATCH))
             carry = self._begin(keys, task_id)
@@ -124,15 +129,15 @@ class _Recorder:
                 found += 1
                 yield jax.tree.map(lambda x, env=env, steps=steps: x[env, : steps[env]], log)
         raise UnavailableError(
-            f"The expert solved {self._tasks.scenes.specs[task_id].name} in only {found} of "
+            f"The expert solved {self._simulator.specs[task_id].name} in only {found} of "
             f"{first + _BATCH} attempts, and {wanted} demonstrations were asked for."
         )
 
     def _first(self, key: jax.Array, task_id: Any) -> Any:
         start_key, key = jax.random.split(key)
-        settled = self._env.settle(self._tasks.sample_start(start_key, task_id))
+        settled = self._env.settle(self._simulator.sample_start(start_key, task_id))
         # As a replay will begin, which has only the flat state to go by.
-        state = self._tasks.restart(settled)
+        state = self._simulator.restart(settled)
         return state, self._policy.init(None, state, key), key
 
     def _some_steps(self, carry: Any) -> Any:
@@ -142,7 +147,7 @@ class _Recorder:
             noise_key = jax.random.fold_in(key, state.steps // _NOISE_STEPS)
             noise = jax.random.normal(noise_key, (7,), jnp.float32)
             action = jnp.clip(label + self._noise * _NOISE_SCALE * noise, -1, 1)
-            after = step_if(self._env, ~state.success, state, action)
+            after = self._env.simulator.step(state, action, is_due=~state.success)
             return (after, memory, key), (state, action, label)
 
         return jax.lax.scan(step, carry, length=_STEPS_AT_ONCE)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._util.files import replacing
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError, require_extra
-from libero_mjx.files import replacing
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of

@@ -9,10 +9,10 @@ import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, tasks_of
 
 PAIRINGS = ("aligned", "upstream")
 
@@ -62,7 +62,7 @@ def check_demonstrations(demonstrations: Sequence[Demonstration]) -> None:
 
 
 def stack_demonstrations(
-    env: Steppable,
+    env: BaseEnv,
     demonstrations: Sequence[Demonstration],
     chunk: int = 1,
     *,
@@ -77,16 +77,16 @@ def stack_demonstrations(
             have none of an episode's first state, which is then left out. `"upstream"` pairs the
             rows as they are stored, so that their pictures show what the action did.
     """
-    tasks, states, chunks = tasks_of(env), [], []
+    simulator, states, chunks = env.simulator, [], []
     ahead = np.arange(whole_number("chunk", chunk))
-    restore = jax.jit(jax.vmap(tasks.reset_from, (0, None, None)), static_argnums=2)
+    restore = jax.jit(jax.vmap(simulator.reset_from, (0, None, None)), static_argnums=2)
     if pairing not in PAIRINGS:
         raise unknown("pairing", pairing, PAIRINGS)
     if not demonstrations:
         raise InvalidValueError("There are no demonstrations to stack.")
     check_demonstrations(demonstrations)
     for demo in demonstrations:
-        task_id, count = _task_id(tasks.scenes.specs, demo.task), len(demo.actions)
+        task_id, count = _task_id(simulator.specs, demo.task), len(demo.actions)
         pictures = {name: value for name, value in demo.obs.items() if name.endswith("_rgb")}
         lag = int(demo.obs_after_action and pairing == "aligned" and bool(pictures))
         steps: Any = np.arange(lag, count, dtype=np.int32)

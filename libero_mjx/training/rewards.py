@@ -6,17 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.tables import row, stack_padded
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import unknown
 from libero_mjx.goals.progress import partial_credit, progress_table, share_met
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, tasks_of
-from libero_mjx.tables import row, stack_padded
 
 KINDS = ("sparse", "atoms", "dense")
 _BELOW_ONE = np.float32(0.999)  # a goal that is nested deeply can round up to 1
 
 
-def reward_function(env: Steppable, kind: str = "sparse") -> Callable[[State], jax.Array]:
+def reward_function(env: BaseEnv, kind: str = "sparse") -> Callable[[State], jax.Array]:
     """A pure function of one state.
 
     Args:
@@ -27,7 +27,7 @@ def reward_function(env: Steppable, kind: str = "sparse") -> Callable[[State], j
         raise unknown("reward", kind, KINDS)
     if kind == "sparse":
         return lambda state: jnp.asarray(state.success, jnp.float32)
-    scenes = tasks_of(env).scenes
+    scenes = env.simulator.scenes
     tables = stack_padded(
         [progress_table(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
     )

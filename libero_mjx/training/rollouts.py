@@ -5,15 +5,15 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
+from libero_mjx._util.names import camera_names
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import whole_number
-from libero_mjx.names import camera_names
 from libero_mjx.policies.policy import Policy, checked_chunk
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, step_if, tasks_of
 
 
 class Rollout(NamedTuple):
@@ -35,20 +35,20 @@ def flat_observation(state: State) -> jax.Array:
     )
 
 
-def step_chunk(env: Steppable, state: State, actions: chex.Array, *, latch: bool = True) -> State:
+def step_chunk(env: BaseEnv, state: State, actions: ArrayLike, *, latch: bool = True) -> State:
     """Runs actions of shape (H, 7). With `latch`, the env stops at its first success."""
 
     def step(state: State, action: jax.Array) -> tuple[State, None]:
-        return step_if(env, ~(state.success & latch), state, action), None
+        return env.simulator.step(state, action, is_due=~(state.success & latch)), None
 
     return jax.lax.scan(step, state, jnp.asarray(actions))[0]
 
 
 def rollout(
-    env: Steppable,
+    env: BaseEnv,
     policy: Policy,
     state: State,
-    key: chex.PRNGKey,
+    key: jax.Array,
     steps: int,
     *,
     latch: bool = True,
@@ -61,7 +61,7 @@ def rollout(
     """
     whole_number("steps", steps)
     cameras = camera_names(policy.cameras)
-    size = policy.image_size or tasks_of(env).protocol.image_size
+    size = policy.image_size or env.simulator.protocol.image_size
 
     def seen(state: State) -> State:
         pictures = {f"{name}_rgb": env.render(state, name, size) for name in cameras}
@@ -77,7 +77,7 @@ def rollout(
 
     def step(state: State, item: tuple[jax.Array, jax.Array]) -> tuple[State, Any]:
         action, is_wanted = item
-        state = step_if(env, is_wanted & ~(state.success & latch), state, action)
+        state = env.simulator.step(state, action, is_due=is_wanted & ~(state.success & latch))
         return state, (action, state.success, record(state))
 
     def query(carry: tuple[Any, State], item: tuple[jax.Array, jax.Array]) -> Any:

@@ -16,7 +16,6 @@ from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pendi
 from libero_mjx.adapters.upstream.pictures import RawCameras
 from libero_mjx.adapters.upstream.vector import DummyVectorEnv, SubprocVectorEnv
 from libero_mjx.starts.stored import load_corrections, task_folder
-from libero_mjx.steppable import tasks_of
 
 SUITE = benchmark.get_benchmark("libero_goal")()
 INDEX = SUITE.get_task_names().index(BOWL_ON_PLATE)
@@ -375,7 +374,7 @@ def test_a_picture_is_drawn_once_however_it_is_read(read):
 @pytest.mark.slow
 def test_labels_do_not_depend_on_what_an_earlier_picture_left_out_of_view(opengl):
     env = shared_env("libero_object/0")
-    cameras = RawCameras(tasks_of(env).scenes, "opengl", False)
+    cameras = RawCameras(env.simulator.scenes, "opengl", False)
     cameras.raw(env.reset_to(0), "eye_in_hand", (8, 8), "rgb")
     labels = cameras.raw(env.reset_to(0), "agentview", (64, 64), "instance")
     plain = np.asarray(env.render(env.reset_to(0), size=64, output="segmentation"))[::-1]

@@ -7,15 +7,12 @@ import sys
 import pytest
 from helpers import BOWL_ON_PLATE, assert_same_bits, shared_env
 
-from libero_mjx import settling
-from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.protocols import get_protocol
-from libero_mjx.steppable import tasks_of
+from libero_mjx.sim import settling
 
 COMPILE = """
 import resource, sys
 import jax
-from libero_mjx.compile_cache import enable_compilation_cache
+from libero_mjx._jax.compile_cache import enable_compilation_cache
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 if sys.argv[1:]:  # a disk that fills up in the middle of a file, for root too
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
@@ -48,16 +45,15 @@ def test_programs_compile_on_a_full_disk_and_after_it(tmp_path):
 
 
 def test_settled_starts_survive_a_damaged_or_full_cache(tmp_path, monkeypatch, full_disk):
-    tasks, settled = tasks_of(shared_env(BOWL_ON_PLATE)), []
+    settled = []
 
     def shift(_advance, bank, _protocol):  # in place of physics, which takes seconds to compile
         settled.append(bank.replace(qpos=bank.qpos + 1))
         return settled[-1]
 
     def starts():
-        stored = {0: tasks.starts.unsettled(0)}
-        protocol, engine = get_protocol("upstream"), EngineSettings("fused")
-        return settling.settled_starts(tasks.scenes, stored, protocol, engine)
+        simulator = shared_env(BOWL_ON_PLATE).simulator
+        return settling.settled_starts(simulator, {0: simulator.starts.unsettled(0)})
 
     monkeypatch.setattr(settling, "_settle", shift)
     monkeypatch.setattr(settling, "cache_dir", lambda: tmp_path)

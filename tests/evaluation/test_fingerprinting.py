@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from libero_mjx.evaluation.fingerprinting import fingerprint_of
+from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
 
 IMPORTS = "import argparse, dataclasses, functools, threading, time, jax, numpy as np\n"
 # Each holds a 1, and is another policy with a 2 in its place.

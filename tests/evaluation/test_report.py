@@ -8,7 +8,7 @@ import pytest
 from helpers import DATA, TASK
 
 import libero_mjx as lm
-from libero_mjx.evaluation.report import write_reports
+from libero_mjx.evaluation.results.report import write_reports
 
 STORED = DATA / "stored/results-1"
 ODD_NAME = '=1+1<img src=x><b>"é, ../{{ 7 * 7 }}'

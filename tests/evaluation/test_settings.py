@@ -10,20 +10,20 @@ from helpers import BOWL_ON_PLATE, DATA, shared_env
 
 import libero_mjx as lm
 from libero_mjx import catalog
+from libero_mjx._util.files import shipped
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import main
-from libero_mjx.evaluation import display, programs
-from libero_mjx.evaluation.folder import RunFolder, differences
-from libero_mjx.evaluation.setup import Setup
-from libero_mjx.files import shipped
+from libero_mjx.evaluation.results import display
+from libero_mjx.evaluation.results.folder import RunFolder, differences
+from libero_mjx.evaluation.run import identity, policy_loop
+from libero_mjx.evaluation.run.job import Job
 from libero_mjx.render import gl_context
-from libero_mjx.steppable import tasks_of
 
 TASKS = (BOWL_ON_PLATE, "turn_on_the_stove")
 
 
 def settings_of(policy="expert", tasks=TASKS, **options):
-    return Setup(policy, options).settings(catalog.resolve_tasks(tasks))
+    return identity.settings_of(Job(policy, options), catalog.resolve_tasks(tasks))
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def stored():
 
 def test_scored_sampled_starts_are_none_that_training_draws():
     env = shared_env()
-    suite = Setup("expert", {"protocol": "groot"}).job([env.spec]).make_suite()
-    scored = tasks_of(suite).starts.unsettled(0).qpos
+    suite = Job("expert", {"protocol": "groot"}).on([env.spec]).scenario().env
+    scored = suite.simulator.starts.unsettled(0).qpos
     for seed in (0, 1):
         trained = jax.vmap(env.sample_start)(jax.random.split(jax.random.key(seed), 200)).qpos
         assert abs(scored[:, None] - trained).max(2).min() > 1e-4
@@ -89,12 +89,12 @@ def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
 def test_none_for_the_renderer_still_needs_the_faithful_one(monkeypatch):
     monkeypatch.setattr(gl_context, "backend", lambda: None)
     with pytest.raises(lm.LiberoError, match="need the renderer 'opengl'"):
-        Setup(np.zeros_like, {"cameras": True, "renderer": None})
+        Job(np.zeros_like, {"cameras": True, "renderer": None})
 
 
 def test_a_memory_of_whole_numbers_does_not_swallow_floats():
     with pytest.raises(lm.LiberoError, match="floats in a memory"):
-        programs._like(np.int32(0), 0.5)
+        policy_loop._like(np.int32(0), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_memory_of_whole_numbers_does_not_swallow_floats():
 )
 def test_an_option_of_the_wrong_kind_is_our_error(options):
     with pytest.raises(lm.LiberoError):
-        Setup(lm.Policy(print), options)
+        Job(lm.Policy(print), options)
 
 
 def test_a_pipe_that_breaks_in_the_policy_is_an_error(tmp_path):

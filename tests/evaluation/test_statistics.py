@@ -4,7 +4,7 @@ import scipy.stats
 
 import libero_mjx as lm
 from libero_mjx.evaluation.lifelong import LifelongResults
-from libero_mjx.evaluation.statistics import bootstrap_mean, mcnemar, paired, wilson
+from libero_mjx.evaluation.results.statistics import bootstrap_mean, mcnemar, paired, wilson
 
 
 @pytest.mark.parametrize("trials", [1, 7, 50, 500])

@@ -15,8 +15,9 @@ from helpers import BOWL_ON_PLATE, share_programs
 
 import libero_mjx as lm
 from libero_mjx.cli import main
-from libero_mjx.evaluation import display, runner
-from libero_mjx.evaluation.report import write_reports
+from libero_mjx.evaluation.results import display
+from libero_mjx.evaluation.results.report import write_reports
+from libero_mjx.evaluation.run import runner
 from libero_mjx.physics.engine import Advanced
 from libero_mjx.render import gl_context
 

@@ -6,7 +6,6 @@ import pytest
 from helpers import BOWL_ON_PLATE, assert_same_bits, episode_of, pick, random_actions, shared_env
 
 import libero_mjx as lm
-from libero_mjx.steppable import step_if
 
 Fault = lm.Fault
 every_engine = pytest.mark.parametrize(
@@ -69,7 +68,7 @@ def test_an_env_that_the_caller_marks_as_faulted_stands_still():
 def test_a_skipped_env_stays_as_it_is_and_does_not_fault(engine):
     env, actions = shared_env(engine=engine), random_actions(3)
     state, actions[2] = jax.vmap(env.reset_to)(np.arange(3)), np.nan
-    step = jax.vmap(lambda *inputs: step_if(env, *inputs))
+    step = jax.vmap(lambda is_due, *inputs: env.simulator.step(*inputs, is_due=is_due))
     moved = step(np.array([False, True, False]), state, actions)
     assert_same_bits(pick(moved, np.array([0, 2])), pick(state, np.array([0, 2])))
     assert moved.steps.tolist() == [0, 1, 0] and not moved.fault.any()

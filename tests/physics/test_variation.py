@@ -4,10 +4,10 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from helpers import shared_env
+from helpers import assert_same_bits, shared_env
 
 import libero_mjx as lm
-from libero_mjx.physics.variation import Variation
+from libero_mjx.physics.scaled_model import ScaledModel
 
 
 def slide_of_the_plate(engine):
@@ -51,7 +51,7 @@ def test_a_heavy_object_pushes_a_light_one_further(engine):
 
 def test_the_fields_are_those_that_mujoco_derives():
     model = shared_env().mj_model.__copy__()
-    fields = Variation(model).fields(np.array([[1, 3, 1, 1, 1]]))
+    fields = ScaledModel(model).fields(np.array([[1, 3, 1, 1, 1]]))
     is_first = model.body_rootid == model.body(f"{shared_env().object_names[0]}_main").id
     model.body_mass[is_first] *= 3
     model.body_inertia[is_first] *= 3
@@ -73,3 +73,12 @@ def test_a_second_variation_keeps_what_it_does_not_name():
     assert (set(state.mass_scale.tolist()), state.friction_scale) == ({2}, 0.5)
     state = env.vary(state, mass=3)
     assert (set(state.mass_scale.tolist()), state.friction_scale) == ({3}, 0.5)
+
+
+def test_a_varied_state_mixes_with_a_plain_one_and_a_neutral_factor_changes_no_bit():
+    env, action = shared_env(), np.ones(7)
+    plain = dataclasses.replace(env.reset_to(0), sleep=0 * env.reset_to(0).sleep)
+    chosen = jax.lax.cond(True, lambda: env.vary(plain, mass=2, light=0.5), lambda: plain)
+    assert set(chosen.mass_scale.tolist()) == {2}
+    neutral = env.vary(plain, mass=1, friction=1, light=1, noise=0)
+    assert_same_bits(env.step(neutral, action), env.step(plain, action))

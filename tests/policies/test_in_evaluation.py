@@ -12,7 +12,7 @@ from policies import mocks
 
 import libero_mjx as lm
 from libero_mjx.cli import main
-from libero_mjx.evaluation.display import caveats
+from libero_mjx.evaluation.results.display import caveats
 from libero_mjx.policies.host import state_vector
 
 # Every run has two envs to a lane, so that all of them share one set of programs.

@@ -3,9 +3,9 @@ import mujoco
 import numpy as np
 
 import libero_mjx as lm
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.frames import Frames, locate
-from libero_mjx.tables import stack_padded
 
 
 def test_poses_equal_mujocos_with_the_same_sign():

@@ -10,6 +10,7 @@ from helpers import TASK
 from own_objects import SHAPES, task_with, write_object
 
 import libero_mjx as lm
+from libero_mjx._jax.tables import row, stack_padded
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.errors import BddlError, InvalidValueError, MissingFileError
 from libero_mjx.goals.check import Goals
@@ -20,7 +21,6 @@ from libero_mjx.scene import objects
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.frames import Frames
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.tables import row, stack_padded
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_same_bits, shared_env
+from libero_mjx.evaluation.run.scenario import Slot
 
 import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import main
-from libero_mjx.evaluation.records import Record
-from libero_mjx.evaluation.scenario import Slot
-from libero_mjx.evaluation.study_tables import STUDIES
+from libero_mjx.evaluation.results.records import Record
 from libero_mjx.studies.boss import chains, variants
+from libero_mjx.studies.boss.result_tables import STUDIES
 from libero_mjx.studies.boss.rules import POOLS
 from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, write_suite
 

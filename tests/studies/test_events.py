@@ -11,8 +11,8 @@ from helpers import BOWL_ON_PLATE, assert_same_bits, share_programs, shared_env
 
 import libero_mjx as lm
 from bench.events import open_loop_replay
+from libero_mjx._util.names import EVENTS
 from libero_mjx.bddl.printer import format_task
-from libero_mjx.names import EVENTS
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.draws import scenarios

@@ -11,7 +11,6 @@ from helpers import with_goal
 import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.bddl.parser import parse_task
-from libero_mjx.steppable import tasks_of
 
 ON, UP, OPEN = "(On bowl_1 plate_1)", "(Up bowl_1)", "(Open cabinet_1_top_region)"
 ATOMS = [ON, UP, OPEN, "(In bowl_1 cabinet_1_top_region)", "(On plate_1 kitchen_table_left)"]
@@ -49,7 +48,7 @@ def posed(suite, task_id, on_plate=False, lift=0.0, drawer=0.0):
     plate = state.qpos[16:19]
     bowl = plate + jax.numpy.array([0, 0.2 * (1 - on_plate), 0.002 + lift])
     qpos = state.qpos.at[9:12].set(bowl).at[23].set(-drawer)
-    return tasks_of(suite).observe(dataclasses.replace(state, qpos=qpos))
+    return suite.simulator.observe(dataclasses.replace(state, qpos=qpos))
 
 
 @pytest.mark.parametrize("kind", ["sparse", "atoms", "dense"])

@@ -1,1 +1,1 @@
-"""The API of upstream's `libero.libero`, on this simulator."""
+"""The API of upstream's `libero.libero`, on this task."""

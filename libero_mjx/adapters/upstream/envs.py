@@ -23,7 +23,7 @@ class ControlEnv(Partial):
 
     def __init__(self, bddl_file_name: str | os.PathLike[str], **keywords: Any) -> None:
         self.env = Problem(Path(bddl_file_name), Options.from_keywords(keywords))
-        spec = self.env.simulator.spec
+        spec = self.env.task.spec
         self.problem_name = spec.problem_name.lower()
         self.language_instruction = spec.language_instruction.lower()
 
@@ -93,7 +93,7 @@ class OffScreenRenderEnv(ControlEnv):
 class SegmentationRenderEnv(OffScreenRenderEnv):
     def __init__(self, camera_segmentations: Any = "instance", **keywords: Any) -> None:
         super().__init__(camera_segmentations=camera_segmentations, **keywords)
-        names = upstream_instances(self.env.simulator.spec)
+        names = upstream_instances(self.env.task.spec)
         self.segmentation_robot_id = len(names) - 3
         # Upstream leaves out what it knows to be the robot, and knows only these two names.
         self.segmentation_id_mapping = {
@@ -112,7 +112,7 @@ class SegmentationRenderEnv(OffScreenRenderEnv):
 
     def get_segmentation_of_interest(self, segmentation_image: np.ndarray) -> np.ndarray:
         """1 on the objects of interest, -1 on the arena, and 0 on the rest."""
-        regions = self.env.simulator.spec.regions
+        regions = self.env.task.spec.regions
         owners = [
             regions[name].target if name in regions else name for name in self.obj_of_interest
         ]

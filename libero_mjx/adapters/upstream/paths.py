@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx._util.files import cache_dir
 from libero_mjx.adapters.upstream.coverage import not_covered
 from libero_mjx.adapters.upstream.other_checkouts import configured_paths, refuse_other_benchmarks
 from libero_mjx.assets.store import fetch
 from libero_mjx.errors import unknown
-from libero_mjx.files import cache_dir
 
 __all__ = ["get_libero_path"]
 

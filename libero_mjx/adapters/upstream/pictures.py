@@ -1,17 +1,14 @@
 """Pictures as robosuite returns them: bottom row first, with its depths and its labels."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.forks import refuse_forked_child
-from libero_mjx.render.cameras import Cameras, CameraSettings, Renderer
+from libero_mjx.render.cameras import Cameras, CameraSettings
 from libero_mjx.render.stage import drawn_geoms
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
@@ -35,8 +32,7 @@ class RawCameras(Cameras):
 
     def __init__(self, scenes: Scenes, renderer: str, prefer_device: bool) -> None:
         super().__init__(scenes, CameraSettings(None, 128, renderer), prefer_device)
-        plain = functools.partial(self.render, light=1.0, tint=None)
-        self._upright = jax.jit(plain, static_argnums=(1, 2, 3))
+        self._upright = jax.jit(self.render, static_argnums=(1, 2, 3))
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -55,32 +51,27 @@ class RawCameras(Cameras):
             near, far = clip.znear * extent, clip.zfar * extent
             metres = np.where(picture > 0, picture, far).astype(np.float64)
             return np.clip((1 - near / metres) / (1 - near / far), 0, 1).astype(np.float32)
-        return self._labels[kind][picture]
+        return self._upstream_labels[kind][picture]
 
     @functools.cached_property
-    def _labels(self) -> dict[str, np.ndarray]:
+    def _upstream_labels(self) -> dict[str, np.ndarray]:
         """By one more than a drawn geom's index."""
         model, spec = self.model, self._specs[0]
         names = upstream_instances(spec)
         by_root = {root_body(name): label for label, name in enumerate(names[:-3], start=1)}
 
-        def label_of(body: Any) -> int:
+        def label_of(index: int) -> int:
+            body = model.body(index)
             for label, prefix in enumerate(_ROBOT_PREFIXES, start=len(names) - 2):
                 if body.name.startswith(prefix):
                     return label
             return by_root.get(model.body(body.rootid[0]).name, 0)
 
-        bodies = map(model.body, model.geom_bodyid[drawn_geoms(model)])
+        bodies = model.geom_bodyid[drawn_geoms(model)]
         instances = np.array([0, *map(label_of, bodies)], np.int32)
         kinds = [spec.entity_categories.get(name, name) for name in names]
         classes = [0, *(list(dict.fromkeys(kinds)).index(kind) + 1 for kind in kinds)]
         return {"instance": instances, "class": np.array(classes, np.int32)[instances]}
 
-    @functools.cached_property
-    def _stage(self) -> tuple[Any, Renderer]:
-        props, renderer = super()._stage
-        geoms = np.arange(props.instance.size, dtype=np.int32).reshape(props.instance.shape)
-        return props._replace(instance=geoms + 1), renderer
-
-    def _tints(self, tint: Mapping[str, Any]) -> jax.Array:
-        return jnp.ones((1, self.model.ngeom + 1, 3), jnp.float32)
+    def _labels(self) -> np.ndarray:
+        return 1 + np.arange(len(drawn_geoms(self.model)), dtype=np.int32)[None]

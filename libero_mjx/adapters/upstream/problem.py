@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from libero_mjx.adapters.programs import checked_actions
+from libero_mjx.adapters.actions import checked_actions
 from libero_mjx.adapters.robosuite_obs import grip_matrix, joined, state_observation
 from libero_mjx.adapters.upstream.coverage import Sealed
 from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
 from libero_mjx.adapters.upstream.options import Options, View
 from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.sim import Robot, Sim
-from libero_mjx.adapters.upstream.simulator import Simulator, simulator_for
+from libero_mjx.adapters.upstream.task import UpstreamTask, task_for
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.faults import explain
 from libero_mjx.scene import panda
@@ -35,9 +35,9 @@ class Problem(Sealed):
     def __init__(self, bddl_file: Path, options: Options) -> None:
         self._views = list(options.views())
         self._options = options
-        self._simulator = simulator = simulator_for(bddl_file)
+        self._task = task = task_for(bddl_file)
         for view in self._views:
-            simulator.cameras.checked_name(view.camera)
+            task.cameras.checked_name(view.camera)
         self.horizon, self.ignore_done = options.horizon, options.ignore_done
         self.timestep, self.done = 0, False
         self._state: State | None = None
@@ -47,22 +47,22 @@ class Problem(Sealed):
             robots=[Robot(self)],
             bddl_file_name=str(bddl_file),
             camera_names=options.cameras,
-            obj_of_interest=list(simulator.spec.objects_of_interest),
+            obj_of_interest=list(task.spec.objects_of_interest),
             obj_body_id={
-                name: simulator.model.body(root_body(name)).id
-                for name in upstream_instances(simulator.spec)[:-3]
+                name: task.model.body(root_body(name)).id
+                for name in upstream_instances(task.spec)[:-3]
             },
         )
 
     @property
-    def simulator(self) -> Simulator:
-        return self._simulator
+    def task(self) -> UpstreamTask:
+        return self._task
 
     @property
     def state(self) -> State:
         """As upstream's, a new env can be used before its first reset."""
         if self._state is None:
-            self._state = self._simulator.sample(np.zeros(2, np.uint32))
+            self._state = self._task.sample(np.zeros(2, np.uint32))
         return self._state
 
     @property
@@ -77,16 +77,16 @@ class Problem(Sealed):
     def reset(self) -> LazyObservation:
         # Without a seed of its own, it follows `np.random.seed`, as upstream does.
         draw = np.random.randint if self._rng is None else self._rng.integers
-        self._begin(self._simulator.sample(draw(2**32, size=2, dtype=np.uint32)))
+        self._begin(self._task.sample(draw(2**32, size=2, dtype=np.uint32)))
         self.robots[0].controller.use_delta = True
         return self._get_observations()
 
     def set_init_state(self, values: Any) -> LazyObservation:
         """Begins an episode: nothing that the controller was told before reaches it."""
-        flat = self._simulator.checked_state(values)
-        state = self._simulator.official(flat)
+        flat = self._task.checked_state(values)
+        state = self._task.official(flat)
         if state is None:
-            state = self._simulator.load(flat, self.state.fixture_poses)
+            state = self._task.load(flat, self.state.fixture_poses)
             if not self.state.just_reset:
                 state = self._holding_still(state)
         self._begin(state)
@@ -96,7 +96,7 @@ class Problem(Sealed):
         """Within an episode: the fixtures and the controller's goals stay."""
         old = self.state
         self._state = dataclasses.replace(
-            self._simulator.load(self._simulator.checked_state(values), old.fixture_poses),
+            self._task.load(self._task.checked_state(values), old.fixture_poses),
             target_rot=old.target_rot,
             gripper_command=old.gripper_command,
             just_reset=old.just_reset,
@@ -110,9 +110,9 @@ class Problem(Sealed):
 
     def _get_observations(self, force_update: bool = False) -> LazyObservation:
         state = self.state
-        robot, objects = state_observation(state.obs, self._simulator.spec.object_names)
+        robot, objects = state_observation(state.obs, self._task.spec.object_names)
         obs = LazyObservation(robot)
-        obs.update({view.key: Pending(_draw, self._simulator, state, view) for view in self._views})
+        obs.update({view.key: Pending(_draw, self._task, state, view) for view in self._views})
         if self._options.use_object_obs:
             obs.update(objects)
         obs["robot0_proprio-state"] = joined(robot)
@@ -125,7 +125,7 @@ class Problem(Sealed):
 
     def _holding_still(self, state: State) -> State:
         """After a reset the controller's goals are the home pose's, which would jerk the arm."""
-        fully_open = self._simulator.model.actuator_ctrlrange[panda.FINGERS.start, 1]
+        fully_open = self._task.model.actuator_ctrlrange[panda.FINGERS.start, 1]
         opening = state.qpos[panda.FINGERS.start] / fully_open
         goals: dict[str, Any] = {
             "target_rot": grip_matrix(np.asarray(state.obs["eef_quat"])).astype(np.float32),
@@ -137,7 +137,7 @@ class Problem(Sealed):
     def _arrive(self, state: State) -> Transition:
         if state.fault:
             warnings.warn(
-                f"The simulation of {self._simulator.spec.name} has faulted because "
+                f"The simulation of {self._task.spec.name} has faulted because "
                 f"{explain(state.fault_cause)}. It stands still until it is reset.",
                 RuntimeWarning,
                 stacklevel=1,
@@ -160,15 +160,15 @@ def step_together(
         )
     batches = defaultdict(list)
     for index, problem in enumerate(problems):
-        batches[problem.simulator, not problem.robots[0].controller.use_delta].append(index)
+        batches[problem.task, not problem.robots[0].controller.use_delta].append(index)
     moved: dict[int, State] = {}
-    for (simulator, absolute), rows in batches.items():
-        size = sum(problem.simulator is simulator for problem in among)
+    for (task, absolute), rows in batches.items():
+        size = sum(problem.task is task for problem in among)
         states = [problems[row].state for row in rows]
-        states = simulator.step(states, [checked[row] for row in rows], absolute, size)
+        states = task.step(states, [checked[row] for row in rows], absolute, size)
         moved.update(zip(rows, states, strict=True))
     return [problem._arrive(moved[index]) for index, problem in enumerate(problems)]
 
 
-def _draw(simulator: Simulator, state: State, view: View) -> np.ndarray:
-    return np.atleast_3d(simulator.cameras.raw(state, view.camera, view.size, view.kind))
+def _draw(task: UpstreamTask, state: State, view: View) -> np.ndarray:
+    return np.atleast_3d(task.cameras.raw(state, view.camera, view.size, view.kind))

@@ -85,7 +85,7 @@ class Sim(Sealed):
     ) -> Any:
         if others.get("segmentation"):
             raise not_covered("env.sim.render(segmentation=True)")
-        cameras, size = self._problem.simulator.cameras, height_and_width((height, width))
+        cameras, size = self._problem.task.cameras, height_and_width((height, width))
         raw = functools.partial(cameras.raw, self._problem.state, camera_name, size)
         return (raw("rgb"), raw("depth")) if depth else raw("rgb")
 
@@ -97,7 +97,7 @@ class Model(Sealed):
 
     def __init__(self, problem: "Problem") -> None:
         self._problem = problem
-        self._physical = problem.simulator.model
+        self._physical = problem.task.model
 
     def __getattr__(self, name: str) -> Any:
         if name in _MODEL_FIELDS:
@@ -123,7 +123,7 @@ class Model(Sealed):
 
     @property
     def cam_fovy(self) -> np.ndarray:
-        return _reading(self._problem.simulator.cameras.model.cam_fovy)
+        return _reading(self._problem.task.cameras.model.cam_fovy)
 
     @property
     def stat(self) -> Any:
@@ -148,7 +148,7 @@ class Model(Sealed):
 
     @property
     def _drawn(self) -> mujoco.MjModel:
-        return self._problem.simulator.cameras.model
+        return self._problem.task.cameras.model
 
     def _model_of(self, kind: str) -> mujoco.MjModel:
         return self._drawn if kind == "camera" else self._physical
@@ -177,7 +177,7 @@ class Data(Sealed):
 
     def __init__(self, problem: "Problem", model: Model) -> None:
         self._problem, self._model = problem, model
-        self._physical = problem.simulator.model
+        self._physical = problem.task.model
         self._last: tuple[State, mujoco.MjData] | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -196,13 +196,13 @@ class Data(Sealed):
 
     @property
     def cam_xpos(self) -> np.ndarray:
-        drawn, data = self._problem.simulator.cameras.model, self._forward()
+        drawn, data = self._problem.task.cameras.model, self._forward()
         turns = data.xmat[drawn.cam_bodyid].reshape(-1, 3, 3)
         return _reading(data.xpos[drawn.cam_bodyid] + np.einsum("cij,cj->ci", turns, drawn.cam_pos))
 
     @property
     def cam_xmat(self) -> np.ndarray:
-        drawn, data = self._problem.simulator.cameras.model, self._forward()
+        drawn, data = self._problem.task.cameras.model, self._forward()
         on_body = Rotation.from_quat(drawn.cam_quat, scalar_first=True).as_matrix()
         return _reading((data.xmat[drawn.cam_bodyid].reshape(-1, 3, 3) @ on_body).reshape(-1, 9))
 

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from libero_mjx.batching import on_cpu
+from libero_mjx._jax.batching import on_cpu
 from libero_mjx.control.controller import Command, Controller
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics
 from libero_mjx.physics.fused import cpu_call
@@ -55,8 +55,6 @@ class FusedEngine:
             "gripper": command.gripper,
             "just_reset": command.just_reset,
         }
-        if not physics.scales.shape[1]:
-            fields["scales"] = jnp.ones((count, columns["scales"].stop - columns["scales"].start))
         parts = [
             fields[name].reshape(count, where.stop - where.start) for name, where in columns.items()
         ]

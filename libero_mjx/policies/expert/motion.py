@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import for_each_env, over_envs
+from libero_mjx._jax.batching import for_each_env, over_envs
+from libero_mjx._jax.tables import row
 from libero_mjx.control.osc import METRES_PER_UNIT, RADIANS_PER_UNIT
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.policies.expert.grasps import WIDEST
 from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home
 from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, scripts_for
@@ -24,8 +26,6 @@ from libero_mjx.scene.rotations import (
     rotation_vector,
 )
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, tasks_of
-from libero_mjx.tables import row
 
 
 class Phase(enum.IntEnum):
@@ -53,9 +53,9 @@ class Memory(NamedTuple):
     began_at: Pose  # the hand, when this phase began
 
 
-def expert(env: Steppable) -> Policy:
+def expert(env: BaseEnv) -> Policy:
     """The scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
-    scripts = scripts_for(tasks_of(env).scenes)
+    scripts = scripts_for(env.simulator.scenes)
     # Env by env on a CPU, where the planner then runs only for those that need it.
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx.batching import materialise
+from libero_mjx._jax.batching import materialise
 from libero_mjx.policies.expert.shapes import Obstacles
 from libero_mjx.policies.expert.skills import Skill
 from libero_mjx.scene.frames import dot, locate, rotate

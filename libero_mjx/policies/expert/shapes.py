@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import Frame, Frames
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.tables import stack_padded
 
 _OUTLINE_POINTS = 20
 _CORNERS_AND_EDGES = np.array(

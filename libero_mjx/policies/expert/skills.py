@@ -7,13 +7,13 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from libero_mjx._jax.tables import stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.policies.expert.grasps import Grasp, Y, Z, handle_grasps, object_grasps
 from libero_mjx.policies.expert.shapes import Obstacles, Shapes
 from libero_mjx.scene.frames import Frame
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
 from libero_mjx.scene.scenes import Scenes
-from libero_mjx.tables import stack_padded
 
 _ENTERED_FROM_THE_FRONT = ("microwave", "wooden_shelf", "wooden_two_layer_shelf")
 _OPEN_ENOUGH = 0.13

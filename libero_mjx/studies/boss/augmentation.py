@@ -10,12 +10,14 @@ import mujoco
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.batching import TILE
+from libero_mjx._jax.batching import TILE
+from libero_mjx._jax.tables import row
+from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.suite import Suite, make_suite
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.sweep import distinct_tasks
-from libero_mjx.interrupts import uninterrupted
-from libero_mjx.names import camera_names
+from libero_mjx.evaluation.run.sweep import distinct_tasks
 from libero_mjx.protocols import HOLD
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import fixture_array
@@ -23,9 +25,6 @@ from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.placements import StartTable, placing_facts, start_table
 from libero_mjx.starts.sampler import draw_start
 from libero_mjx.state import State
-from libero_mjx.steppable import step_if, tasks_of
-from libero_mjx.suite import Suite, make_suite
-from libero_mjx.tables import row
 from libero_mjx.training.collect import demonstration, film
 from libero_mjx.training.demonstrations import Demonstration
 
@@ -91,7 +90,7 @@ def augment_demonstrations(
 
 class _Replays:
     def __init__(self, suite: Suite, demos: Sequence[Demonstration], seed: int) -> None:
-        self._suite, self._tasks, self._demos, self._seed = suite, tasks_of(suite), demos, seed
+        self._suite, self._simulator, self._demos, self._seed = suite, suite.simulator, demos, seed
         self._original, self._model = demos[0].task, compile_scene(demos[0].task)
         width, longest = 1 + self._model.nq + self._model.nv, max(len(d.actions) for d in demos)
         if any(demo.states.shape[1] != width for demo in demos):
@@ -101,7 +100,7 @@ class _Replays:
                 raise InvalidValueError(f"{spec.name} has another goal than {self._original.name}.")
         self._lengths = np.array([len(demo.actions) for demo in demos])
         self._actions = np.array([np.resize(demo.actions, (longest, 7)) for demo in demos], "f4")
-        self._tables = self._tasks.starts.tables
+        self._tables = self._simulator.starts.tables
         self._replay = jax.jit(jax.vmap(self._replayed, (None, 0, 0, 0, 0)))
 
     def successes(self, task_id: int) -> Iterator[tuple[int, State]]:
@@ -121,7 +120,7 @@ class _Replays:
                 yield int(rows[place]), jax.tree.map(lambda x, kept=kept: x[kept], states)
 
     def _inherited(self, task_id: int) -> list[_Inherited]:
-        scenes, old = self._tasks.scenes, self._model
+        scenes, old = self._simulator.scenes, self._model
         spec, model = scenes.specs[task_id], scenes.model_of(task_id)
         unmoved = _unmoved(self._original, spec)
         keeps_placement = np.zeros(self._tables.placements.present.shape[1], bool)
@@ -154,20 +153,20 @@ class _Replays:
     ) -> tuple[State, State]:
         key = jax.random.fold_in(jax.random.key(self._seed), index)
         drawn = draw_start(_pinned(row(self._tables, task_id), start), key)
-        state = self._tasks.start_at(task_id, drawn)
+        state = self._simulator.start_at(task_id, drawn)
         state = jax.lax.fori_loop(
             0,
             _STEPS_TO_SETTLE,
-            lambda _, s: step_if(self._suite, count > 0, s, jnp.array(HOLD)),
+            lambda _, s: self._suite.simulator.step(s, jnp.array(HOLD), is_due=count > 0),
             state,
         )
         qpos = jnp.where(start.keeps_qpos, start.qpos, state.qpos)
         qvel = jnp.where(start.keeps_qvel, start.qvel, state.qvel)
-        state = self._tasks.restart(dataclasses.replace(state, qpos=qpos, qvel=qvel))
+        state = self._simulator.restart(dataclasses.replace(state, qpos=qpos, qvel=qvel))
 
         def step(state: State, action: jax.Array) -> tuple[State, State]:
-            return step_if(
-                self._suite, ~state.success & (state.steps < count), state, action
+            return self._suite.simulator.step(
+                state, action, is_due=~state.success & (state.steps < count)
             ), state
 
         return jax.lax.scan(step, state, actions)

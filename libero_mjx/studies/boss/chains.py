@@ -9,64 +9,60 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from libero_mjx import catalog
-from libero_mjx.batching import select
+from libero_mjx._jax.batching import select
+from libero_mjx._jax.tables import pad_to, row, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.records import Key, Trial
-from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.scenario import Scenario, Slot
-from libero_mjx.evaluation.setup import Setup, digest
-from libero_mjx.evaluation.study_tables import ALONE, CHAINED
-from libero_mjx.evaluation.sweep import distinct_tasks, sweep
+from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.run.identity import digest, settings_of
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.slots import Scenario, Slot
+from libero_mjx.evaluation.run.sweep import distinct_tasks, sweep
+from libero_mjx.policies.loading import AnyPolicy
 from libero_mjx.scene import panda
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.state import State
-from libero_mjx.steppable import tasks_of
+from libero_mjx.studies.boss.result_tables import ALONE, CHAINED
 from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, Loaded, flat_states
-from libero_mjx.suite import Suite
-from libero_mjx.tables import pad_to, row, stack_padded
 
 # BOSS means to zero the velocities, and zeroes the flat state from here on.
 _FIRST_ZEROED = 41
 
 
 class _Course(NamedTuple):
-    skills: Any  # task ids, padded
-    length: Any
-    budget: Any
-    seed: Any
-    position: Any
+    skills: ArrayLike  # task ids, padded
+    length: ArrayLike
+    budget: ArrayLike
+    seed: ArrayLike
+    position: ArrayLike
 
 
 class _Chained(Scenario):
-    def __init__(self, suite: Suite, longest: int, quirks: bool) -> None:
-        super().__init__(suite, (CHAINED,))
-        self.step_limits, self._quirks = self.step_limits * longest, quirks
-        self._tasks = tasks = tasks_of(suite)
-        stored = [tasks.starts.unsettled(task_id) for task_id in range(suite.num_tasks)]
+    def __init__(self, suite: Suite, quirks: bool, **hooks: Any) -> None:
+        super().__init__(suite, (CHAINED,), **hooks)
+        self._quirks, simulator = quirks, suite.simulator
+        stored = [simulator.starts.unsettled(task_id) for task_id in range(suite.num_tasks)]
         self._homes = stack_padded([(s.qpos[:, panda.ROBOT], s.fixture_poses) for s in stored])
-        self._start_counts = np.array([len(starts.qpos) for starts in stored], np.int32)
         self._nq = np.array([starts.qpos.shape[1] for starts in stored], np.int32)
 
-    def begin(self, task_id: Any, start: Any, inputs: Any, arm: Any) -> tuple[State, Any, Any]:
-        return self.suite.reset_to(start, task_id), inputs, True
+    def begin(self, slot: Slot, inputs: _Course, arm: jax.Array) -> Slot:
+        return dataclasses.replace(slot, extra=inputs, step_limit=jnp.asarray(inputs.budget))
 
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         goes_on = moved & slots.state.success & (slots.extra.position + 1 < slots.extra.length)
         return select(goes_on, jax.vmap(self._handed_over)(slots), slots)
 
-    def is_over(self, slot: Slot) -> jax.Array:
-        return slot.state.success | slot.state.fault | (slot.state.steps >= slot.extra.budget)
-
-    def details(self, slot: Slot) -> dict[str, Any]:
+    def details(self, slot: Slot) -> dict[str, int | None]:
         return {"completed": int(slot.extra.position) + int(slot.state.success)}
 
     def _handed_over(self, slot: Slot) -> Slot:
         course, state = slot.extra._replace(position=slot.extra.position + 1), slot.state
         task_id = row(course.skills, course.position)
-        start = course.seed % row(self._start_counts, task_id)
+        start = course.seed % row(self.simulator.starts.counts, task_id)
         home, poses = map(jnp.asarray, row(self._homes, (task_id, start)))
         dofs = np.arange(len(state.qvel))
         is_zeroed = 1 + row(self._nq, task_id) + dofs >= _FIRST_ZEROED
@@ -82,7 +78,7 @@ class _Chained(Scenario):
         kept["success"] = jnp.asarray(False)
         return dataclasses.replace(
             slot,
-            state=dataclasses.replace(self._tasks.restart(state), **kept),
+            state=dataclasses.replace(self.simulator.restart(state), **kept),
             extra=course,
             running=state.steps < course.budget,
             is_new=jnp.asarray(True),
@@ -91,7 +87,7 @@ class _Chained(Scenario):
 
 
 def evaluate_chains(
-    policy: Any,
+    policy: AnyPolicy,
     chains: int | Iterable[int | Sequence[catalog.Task]] | None = None,
     *,
     boss_root: str | Path | None = None,
@@ -107,12 +103,12 @@ def evaluate_chains(
             arm keeps its velocity. The default is to do so with `boss_root` only.
         **options: Those of `evaluate`.
     """
-    setup, named = Setup(policy, options, "boss"), _named_chains(chains)
+    job, named = Job(policy, options, "boss"), _named_chains(chains)
     quirks = boss_root is not None if quirks is None else bool(quirks)
     used = dict.fromkeys(spec for chain in named.values() for spec in chain)
     is_boss = all(spec.suite_name and spec.name in SKILLS for spec in used)
     specs = distinct_tasks(SKILLS if is_boss else list(used))
-    setup.share_step_limit(list(used))
+    job.share_step_limit(list(used))
     folder = None if boss_root is None else BossFolder(boss_root)
     tasks = [
         folder.original(spec, required=True) if folder and spec in used else Loaded(spec)
@@ -120,28 +116,28 @@ def evaluate_chains(
     ]
     ran, flat = [task.spec for task in tasks], flat_states(tasks)
     longest = max(map(len, named.values()))
-    alone = setup.job(ran, functools.partial(Scenario, arms=(ALONE,)), None, flat)
-    chained = setup.job(
-        ran, functools.partial(_Chained, longest=longest, quirks=quirks), None, flat
-    )
+    alone = job.on(ran, functools.partial(Scenario, arms=(ALONE,)), None, flat)
+    chained = job.on(ran, functools.partial(_Chained, quirks=quirks), None, flat)
 
     def trial(name: str, seed: int) -> Trial:
         ids = np.array([specs.index(spec) for spec in named[name]])
-        budget = len(ids) * (setup.protocol.step_limit or 0)
+        budget = len(ids) * (job.protocol.step_limit or 0)
         course = _Course(*map(np.int32, (pad_to(ids, (longest,)), len(ids), budget, seed, 0)))
         skills = [spec.name for spec in named[name]]
-        details = {"skills": skills, "starts": setup.kind_of_starts(ran[ids[0]], ids[0] in flat)}
+        details = {"skills": skills, "starts": job.kind_of_starts(ran[ids[0]], ids[0] in flat)}
         return Trial(Key(skills[0], seed, name), ids[0], course, details, "boss")
 
     singles = [
         Trial(Key(spec.name, seed), specs.index(spec), suite="boss")
-        for seed in setup.seeds
+        for seed in job.seeds
         for spec in used
     ]
-    whole = [trial(name, seed) for seed in setup.seeds for name in named]
+    whole = [trial(name, seed) for seed in job.seeds for name in named]
     listed = {name: [spec.name for spec in chain] for name, chain in named.items()}
-    settings = setup.settings(ran, study="chains", chains=listed, quirks=quirks, files=digest(flat))
-    return sweep(setup, settings, [(alone, singles), (chained, whole)])
+    settings = settings_of(
+        job, ran, study="chains", chains=listed, quirks=quirks, files=digest(flat)
+    )
+    return sweep(job, settings, [(alone, singles), (chained, whole)])
 
 
 def _named_chains(

@@ -10,12 +10,14 @@ from typing import Any
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.records import Key, Record, Trial, not_run
-from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.scenario import Scenario
-from libero_mjx.evaluation.setup import Setup, digest
-from libero_mjx.evaluation.study_tables import ORIGINAL
-from libero_mjx.evaluation.sweep import Part, sweep
+from libero_mjx.evaluation.results.records import Key, Record, Trial, not_run
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.run.identity import digest, settings_of
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.slots import Scenario
+from libero_mjx.evaluation.run.sweep import Part, sweep
+from libero_mjx.policies.loading import AnyPolicy
+from libero_mjx.studies.boss.result_tables import ORIGINAL
 from libero_mjx.studies.boss.suites import BossFolder, Loaded, flat_states, skill_specs
 from libero_mjx.studies.boss.variants import generate_variants
 
@@ -26,7 +28,7 @@ Entry = tuple[str, Loaded | str]
 
 
 def evaluate_boss(
-    policy: Any,
+    policy: AnyPolicy,
     tasks: catalog.Task | Iterable[catalog.Task] | None = None,
     *,
     variants: str | Sequence[str] | None = None,
@@ -44,26 +46,26 @@ def evaluate_boss(
         boss_root: A copy of BOSS, or a folder that `libero-mjx variants` wrote.
         **options: Those of `evaluate`.
     """
-    setup, specs = Setup(policy, options, "boss"), skill_specs(tasks)
-    setup.share_step_limit(specs)
+    job, specs = Job(policy, options, "boss"), skill_specs(tasks)
+    job.share_step_limit(specs)
     folder = None if boss_root is None else BossFolder(boss_root)
     originals = [folder.original(spec) if folder else Loaded(spec) for spec in specs]
     named = [variants] if isinstance(variants, str) else variants or _usual_suites(folder)
     suites = list(dict.fromkeys(map(str, named)))
-    parts, skipped = [_part(setup, originals, ORIGINAL, [("", task) for task in originals])], []
+    parts, skipped = [_part(job, originals, ORIGINAL, [("", task) for task in originals])], []
     for suite in suites:
         entries = _read(folder, suite, specs) if folder else _generated(suite, specs)
         if not any(entries):
             raise InvalidValueError(f"{suite} has no variant of any of these tasks.")
         # Variant k of every task runs in one batch, each at its original's position.
         for layer in itertools.zip_longest(*entries):
-            parts.append(_part(setup, originals, suite, layer))
-            skipped += _skipped(setup, specs, suite, layer)
+            parts.append(_part(job, originals, suite, layer))
+            skipped += _skipped(job, specs, suite, layer)
     files = digest(
-        [[setup.settings(job.specs)["tasks"], job.starts.flat_states] for job, _ in parts]
+        [[settings_of(job, own.specs)["tasks"], own.starts.flat_states] for own, _ in parts]
     )
-    settings = setup.settings(specs, study="boss", variants=suites, files=files)
-    return sweep(setup, settings, parts, skipped=skipped)
+    settings = settings_of(job, specs, study="boss", variants=suites, files=files)
+    return sweep(job, settings, parts, skipped=skipped)
 
 
 def _usual_suites(folder: BossFolder | None) -> Sequence[str]:
@@ -97,36 +99,32 @@ def _read(folder: BossFolder, suite: str, specs: Sequence[TaskSpec]) -> list[lis
     return [list(map(entry, folder.variant_files(suite, spec.name))) for spec in specs]
 
 
-def _part(
-    setup: Setup, originals: Sequence[Loaded], suite: str, layer: Sequence[Entry | None]
-) -> Part:
+def _part(job: Job, originals: Sequence[Loaded], suite: str, layer: Sequence[Entry | None]) -> Part:
     ready = {i: (e[0], e[1]) for i, e in enumerate(layer) if e and isinstance(e[1], Loaded)}
     tasks = [ready[i][1] if i in ready else original for i, original in enumerate(originals)]
-    job = setup.job(
+    own = job.on(
         [task.spec for task in tasks],
         functools.partial(Scenario, arms=(suite,)),
         [original.spec.instruction for original in originals],
         flat_states(tasks),
     )
     trials = []
-    for seed, (index, (name, task)) in itertools.product(setup.seeds, ready.items()):
-        details = {"starts": setup.kind_of_starts(task.spec, task.flat_states is not None)}
-        has_starts = (
-            task.spec.suite_name or task.flat_states is not None or setup.options.bundle_root
-        )
+    for seed, (index, (name, task)) in itertools.product(job.seeds, ready.items()):
+        details = {"starts": job.kind_of_starts(task.spec, task.flat_states is not None)}
+        has_starts = task.spec.suite_name or task.flat_states is not None or job.options.bundle_root
         if details["starts"] == "stored" and not has_starts:
             raise InvalidValueError(f"{task.spec.name} has no stored starts, so leave out starts.")
         key = Key(originals[index].spec.name, seed, name and f"{suite}/{name}")
         trials.append(Trial(key, index, details=details, suite="boss"))
-    return job, trials
+    return own, trials
 
 
 def _skipped(
-    setup: Setup, specs: Sequence[TaskSpec], suite: str, layer: Sequence[Entry | None]
+    job: Job, specs: Sequence[TaskSpec], suite: str, layer: Sequence[Entry | None]
 ) -> list[Record]:
     return [
         not_run(Key(spec.name, seed, f"{suite}/{entry[0]}"), "boss", entry[1], suite)
         for spec, entry in zip(specs, layer, strict=True)
         if entry and isinstance(entry[1], str)
-        for seed in setup.seeds
+        for seed in job.seeds
     ]

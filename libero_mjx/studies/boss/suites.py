@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._util.files import read_json, write_atomically, write_json
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, unknown
-from libero_mjx.evaluation.sweep import distinct_tasks
-from libero_mjx.files import read_json, write_atomically, write_json
+from libero_mjx.evaluation.run.sweep import distinct_tasks
 from libero_mjx.studies.user_folders import UserFolder, checked_starts
 
 ORIGINALS = "boss_44"

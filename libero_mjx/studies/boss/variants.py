@@ -10,23 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx.batching import TILE
+from libero_mjx._jax.batching import TILE
+from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.suite import make_suite
 from libero_mjx.errors import BddlError, MissingFileError, unknown, whole_number
-from libero_mjx.interrupts import uninterrupted
 from libero_mjx.physics.settings import ON_HOST
-from libero_mjx.progress import progress_bar
 from libero_mjx.protocols import HOLD
 from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.objects import registered
 from libero_mjx.scene.rotations import length
 from libero_mjx.starts.placements import placing_facts
-from libero_mjx.steppable import step_if
 from libero_mjx.studies.boss.rules import POOLS, Changer, Pool
 from libero_mjx.studies.boss.suites import Variants, skill_specs
-from libero_mjx.suite import make_suite
 
 _MOST_DRAWS = 10_000
 _CHECKED_AT_ONCE, _STARTS_CHECKED = 512, 3
@@ -81,7 +80,7 @@ def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
 
     def is_sound(task_id: Any, start: Any, is_real: Any) -> jax.Array:
         def step(state: Any, _: None) -> Any:
-            state = step_if(suite, is_real, state, jnp.array(HOLD))
+            state = suite.simulator.step(state, jnp.array(HOLD), is_due=is_real)
             return state, (state.obs["object_pos"], state.success | state.fault)
 
         first = suite.sample_start(jax.random.fold_in(jax.random.key(0), start), task_id)

@@ -8,11 +8,11 @@ from typing import Any
 
 import mujoco
 
+from libero_mjx._util.files import read_json, write_atomically, write_json
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import LiberoError
-from libero_mjx.files import read_json, write_atomically, write_json
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.simulation import BEHAVIOUR_VERSION
+from libero_mjx.sim.settings import BEHAVIOUR_VERSION
 from libero_mjx.studies.counterfactual.manifest import LIBERO_REVISION, SCHEMA_VERSION
 
 

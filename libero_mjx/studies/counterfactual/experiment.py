@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from libero_mjx.object_state import object_state
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.policies.host import axis_angle
 from libero_mjx.protocols import HOLD_OPEN, get_protocol
+from libero_mjx.sim.object_state import object_state
 from libero_mjx.state import State
-from libero_mjx.steppable import Steppable, tasks_of
 from libero_mjx.studies.counterfactual.branching import futures
 
 RESTORE_TRIALS = 2
@@ -43,9 +43,9 @@ class Outcome(NamedTuple):
 class Experiment:
     """Waits, branches and checks with one compiled program."""
 
-    def __init__(self, env: Steppable, horizon: int) -> None:
+    def __init__(self, env: BaseEnv, horizon: int) -> None:
         self._program = jax.jit(
-            jax.vmap(functools.partial(futures, tasks_of(env)), (0, None, None))
+            jax.vmap(functools.partial(futures, env.simulator), (0, None, None))
         )
         self._actions = np.repeat(np.float32([[one.action] for one in BRANCHES]), horizon, axis=1)  # type: ignore[arg-type]
 

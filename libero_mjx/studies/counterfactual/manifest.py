@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx import catalog
+from libero_mjx._util.files import read_json
 from libero_mjx.assets.manifest import entries
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.files import read_json
 from libero_mjx.starts.bundle import load_state_bundle
 from libero_mjx.starts.stored import task_folder
 

@@ -12,11 +12,11 @@ import mujoco
 import numpy as np
 from PIL import Image
 
-from libero_mjx.env import Env, make
+from libero_mjx._jax.machine import describe_machine
+from libero_mjx._util.files import read_json, write_json
+from libero_mjx.env.task import Env, make
 from libero_mjx.errors import InvalidValueError, LiberoError
-from libero_mjx.files import read_json, write_json
-from libero_mjx.machine import describe_machine
-from libero_mjx.snapshots import load_snapshot, save_snapshot
+from libero_mjx.sim.snapshots import load_snapshot, save_snapshot
 from libero_mjx.state import State
 from libero_mjx.studies.counterfactual import artifacts
 from libero_mjx.studies.counterfactual.experiment import (

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx import catalog
+from libero_mjx._util.files import write_json
+from libero_mjx._util.names import RENDERERS
+from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
-from libero_mjx.files import write_json
-from libero_mjx.names import RENDERERS
 from libero_mjx.physics.settings import ON_HOST, EngineSettings
-from libero_mjx.progress import progress_bar
 from libero_mjx.studies.counterfactual.manifest import (
     DEFAULT_MANIFEST,
     SCHEMA_VERSION,

@@ -9,15 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from libero_mjx.archives import npz_bytes
+from libero_mjx._util.archives import npz_bytes
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.env import make
+from libero_mjx.env.suite import Suite, make_suite
+from libero_mjx.env.task import make
 from libero_mjx.errors import InvalidValueError, LiberoError
 from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.snapshots import load_snapshot, save_snapshot
-from libero_mjx.steppable import tasks_of
+from libero_mjx.sim.snapshots import load_snapshot, save_snapshot
 from libero_mjx.studies.counterfactual import artifacts
 from libero_mjx.studies.counterfactual.experiment import (
     BRANCHES,
@@ -27,7 +27,6 @@ from libero_mjx.studies.counterfactual.experiment import (
     metrics_of,
     take,
 )
-from libero_mjx.suite import Suite, make_suite
 
 ARTIFACT = "survey.json"
 WAIT_STEPS = 30
@@ -96,7 +95,7 @@ class Survey:
         refused = {}
         for spec in (spec for spec in self._specs if spec.suite_name is None):
             try:
-                tasks_of(make(spec, engine=ON_HOST, num_starts=self._starts)).starts.unsettled(0)
+                make(spec, engine=ON_HOST, num_starts=self._starts).simulator.starts.unsettled(0)
             except LiberoError as error:
                 refused[spec] = error
         return refused

@@ -9,14 +9,13 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx.batching import TILE
-from libero_mjx.interrupts import uninterrupted
+from libero_mjx._jax.batching import TILE
+from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx.env.suite import Suite
 from libero_mjx.protocols import HOLD_OPEN
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.state import State
-from libero_mjx.steppable import step_if, tasks_of
 from libero_mjx.studies.events.event import Event
-from libero_mjx.suite import Suite
 
 _STEPS, _MOST_DRIFT, _MOST_DROP = 50, 0.02, 0.01
 _PICTURE_SIZE, _LEAST_MEAN, _LEAST_DEVIATION = 64, 8, 5
@@ -32,7 +31,7 @@ class Admission:
     """The event is tried at the start of the episode, while the arm holds still."""
 
     def __init__(self, suite: Suite) -> None:
-        self._suite, self._scenes = suite, tasks_of(suite).scenes
+        self._suite, self._scenes = suite, suite.simulator.scenes
         self._fire, self._wait = jax.jit(self._fired), jax.jit(jax.vmap(self._waited))
         self._render = jax.jit(
             lambda event, state, fired: event.render(suite, state, fired, size=_PICTURE_SIZE)
@@ -65,7 +64,7 @@ class Admission:
 
     def _waited(self, event: Event, state: State, is_real: Any) -> State:
         def step(_: Any, state: State) -> State:
-            after = step_if(self._suite, is_real, state, jnp.array(HOLD_OPEN))
+            after = self._suite.simulator.step(state, jnp.array(HOLD_OPEN), is_due=is_real)
             return dataclasses.replace(after, success=after.success | state.success)
 
         return jax.lax.fori_loop(0, _STEPS, step, state)
@@ -109,4 +108,4 @@ class Admission:
 
 
 def _moved(event: Event) -> np.ndarray:
-    return (event.turn > 0) | event.displacement.any(1)
+    return np.asarray((event.turn > 0) | event.displacement.any(1))

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from libero_mjx._util.names import EVENTS
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
-from libero_mjx.names import EVENTS
 from libero_mjx.scene.layout import layout_of, workspace_regions
 from libero_mjx.starts.placements import placing_facts
-from libero_mjx.steppable import Steppable, tasks_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.event import Event
 from libero_mjx.studies.events.tables import event_table
@@ -120,7 +120,7 @@ def _level(distance: float, angle: float) -> manifest.Vector:
 
 
 def draw_event(
-    env: Steppable,
+    env: BaseEnv,
     kind: str,
     *,
     draw: int = 0,
@@ -135,7 +135,7 @@ def draw_event(
         seed: Of directions, distractors and noise.
         strength: From 0, which changes nothing, to 2. 1 is as published.
     """
-    scenes = tasks_of(env).scenes
+    scenes = env.simulator.scenes
     spec = scenes.specs[whole_number("task_id", task_id, 0, len(scenes.specs) - 1)]
     choices = scenarios(spec, kind, whole_number("draw", draw, 0, 1), whole_number("seed", seed, 0))
     if (scenario := next(choices, None)) is None:

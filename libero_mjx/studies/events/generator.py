@@ -7,19 +7,18 @@ from typing import Any
 import msgspec
 
 from libero_mjx import catalog
+from libero_mjx._util.names import EVENTS
+from libero_mjx._util.progress import progress_bar
+from libero_mjx.env.suite import Suite, make_suite
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.sweep import distinct_tasks
-from libero_mjx.evaluation.tallies import grouped
-from libero_mjx.names import EVENTS
+from libero_mjx.evaluation.results.tallies import grouped
+from libero_mjx.evaluation.run.sweep import distinct_tasks
 from libero_mjx.physics.settings import ON_HOST
-from libero_mjx.progress import progress_bar
 from libero_mjx.render import gl_context
-from libero_mjx.steppable import tasks_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.admission import Admission, Candidate
 from libero_mjx.studies.events.draws import SAMPLER, scenarios
 from libero_mjx.studies.events.tables import event_table
-from libero_mjx.suite import Suite, make_suite
 
 _POLICY_SEED, _QUERY_INTERVAL = 195, 16
 _MOST_SIMULATED = 8  # choices for one case
@@ -71,7 +70,7 @@ def generate_event_manifest(
 def _admitted(
     suite: Suite, admission: Admission, task_id: int, wanted: list[tuple[int, str, int]], seed: int
 ) -> list[manifest.Case]:
-    spec, model = suite.specs[task_id], tasks_of(suite).scenes.model_of(task_id)
+    spec, model = suite.specs[task_id], suite.simulator.scenes.model_of(task_id)
     objects = max(map(len, suite.object_names))
 
     def with_room(start: int, kind: str, draw: int) -> Choices:

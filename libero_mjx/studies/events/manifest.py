@@ -8,9 +8,9 @@ from typing import Annotated, Any, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from libero_mjx._util.files import read_json
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.evaluation.tallies import grouped
-from libero_mjx.files import read_json
+from libero_mjx.evaluation.results.tallies import grouped
 
 MAX_CASES = 100_000
 _LITE_SEED = 20260830

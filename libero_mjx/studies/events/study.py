@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,21 +10,23 @@ import jax
 import jax.numpy as jnp
 import msgspec
 import numpy as np
+from jax.typing import ArrayLike
 
-from libero_mjx.batching import select
+from libero_mjx._jax.batching import select
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.records import Key, Trial, not_run
-from libero_mjx.evaluation.results import Results
-from libero_mjx.evaluation.scenario import Scenario, Slot
-from libero_mjx.evaluation.setup import Setup, digest
-from libero_mjx.evaluation.study_tables import BASE
-from libero_mjx.evaluation.sweep import sweep
-from libero_mjx.evaluation.tallies import grouped
+from libero_mjx.evaluation.results.records import Key, Trial, not_run
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.results.tallies import grouped
+from libero_mjx.evaluation.run.identity import digest, settings_of
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.slots import Scenario, Slot
+from libero_mjx.evaluation.run.sweep import sweep
+from libero_mjx.policies.loading import AnyPolicy
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.state import State
 from libero_mjx.studies.events.event import Event, checked_strength
 from libero_mjx.studies.events.manifest import Case, lite_cases, load_manifest
+from libero_mjx.studies.events.result_tables import BASE
 from libero_mjx.studies.events.substrates import Substrate, Substrates
 from libero_mjx.studies.events.tables import event_table
 
@@ -36,20 +38,20 @@ _OFFICIAL_STARTS = 50
 
 class _Progress(NamedTuple):
     event: Event
-    fired_at: Any
-    queries_by_then: Any
-    answered_at: Any  # the step of the first query that saw the change
+    fired_at: jax.Array
+    queries_by_then: jax.Array
+    answered_at: ArrayLike  # the step of the first query that saw the change
 
 
 class _Forks(Scenario):
     """Until the trigger, the dynamic arm is a copy of the base arm, and is not simulated."""
 
-    def begin(self, task_id: Any, start: Any, inputs: Any, arm: Any) -> tuple[State, Any, Any]:
-        event, state = inputs.begin(self.suite, self.suite.reset_to(start, task_id))
+    def begin(self, slot: Slot, inputs: Event, arm: jax.Array) -> Slot:
+        event, state = inputs.begin(self.env, slot.state)
         is_changed = arm == _FROM_START
-        state = select(is_changed, event.apply(self.suite, state), state)
-        progress = _Progress(event, jnp.where(is_changed, 0, _NEVER), np.int32(0), _NEVER)
-        return state, progress, arm != _DYNAMIC
+        state = select(is_changed, event.apply(self.env, state), state)
+        progress = _Progress(event, jnp.where(is_changed, 0, _NEVER), jnp.int32(0), _NEVER)
+        return dataclasses.replace(slot, state=state, extra=progress, running=arm != _DYNAMIC)
 
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         slots, arm = jax.vmap(self._kept_up)(slots, moved), self.arm_of(slots)
@@ -58,11 +60,7 @@ class _Forks(Scenario):
         forked = jax.vmap(self._forked)(*jax.tree.map(lambda x: x[base], (slots, moved)))
         return select(is_copy, forked, slots)
 
-    def picture(self, slot: Slot, camera: str, size: int) -> jax.Array:
-        has_fired = slot.extra.fired_at >= 0
-        return slot.extra.event.render(self.suite, slot.state, has_fired, camera, size)
-
-    def details(self, slot: Slot) -> dict[str, Any]:
+    def details(self, slot: Slot) -> dict[str, int | None]:
         fired, answered = int(slot.extra.fired_at), int(slot.extra.answered_at)
         return {
             "event_step": fired if fired >= 0 else None,
@@ -75,7 +73,7 @@ class _Forks(Scenario):
         answered_at = jnp.where(
             is_answer & (progress.answered_at < 0), slot.state.steps - 1, progress.answered_at
         )
-        state = progress.event.hold(self.suite, slot.state, has_fired)
+        state = progress.event.hold(self.env, slot.state, has_fired)
         return dataclasses.replace(
             slot, state=state, extra=progress._replace(answered_at=answered_at)
         )
@@ -84,13 +82,13 @@ class _Forks(Scenario):
         event, state = base.extra.event, base.state
         fires = moved & event.is_triggered(state)
         progress = _Progress(event, jnp.where(fires, state.steps, _NEVER), base.queries, _NEVER)
-        state = select(fires, event.apply(self.suite, state), state)
+        state = select(fires, event.apply(self.env, state), state)
         return dataclasses.replace(base, state=state, extra=progress, running=fires)
 
 
 def evaluate_events(
     manifest: Mapping[str, Any] | str | Path,
-    policy: Any,
+    policy: AnyPolicy,
     *,
     strength: float = 1.0,
     from_start: bool = False,
@@ -118,10 +116,10 @@ def evaluate_events(
     cases, arms = load_manifest(manifest).cases, _ARMS[: 2 + bool(from_start)]
     cases = lite_cases(cases) if lite else cases
     seeds = sorted({case.init_state_index for case in cases})
-    setup = Setup(policy, options | {"seeds": seeds, "starts": "stored"}, "openvla")
+    job = Job(policy, options | {"seeds": seeds, "starts": "stored"}, "openvla")
     ready, reasons = _sorted_out(cases, Substrates(plus_root, pro_root))
 
-    def identity(pair: tuple[Case, Substrate]) -> Any:
+    def identity(pair: tuple[Case, Substrate]) -> Hashable:
         return pair[1].spec, pair[1].instruction, digest(pair[1].flat_states)
 
     groups = list(grouped(ready, identity).values())
@@ -151,11 +149,11 @@ def evaluate_events(
     ]
     flat = {i: task.flat_states for i, task in enumerate(tasks) if task.flat_states is not None}
     scenario = functools.partial(_Forks, arms=arms)
-    job = setup.job(specs, scenario, [task.instruction for task in tasks], flat)
-    settings = setup.settings(specs, study="events", strength=float(strength), arms=arms)
+    own = job.on(specs, scenario, [task.instruction for task in tasks], flat)
+    settings = settings_of(job, specs, study="events", strength=float(strength), arms=arms)
     settings |= {"cases": digest(msgspec.json.encode(cases)), "given_starts": digest(flat)}
     settings["cases_not_run"] = digest(sorted(reasons))
-    return sweep(setup, settings, [(job, trials)], arms=len(arms), skipped=skipped)
+    return sweep(job, settings, [(own, trials)], arms=len(arms), skipped=skipped)
 
 
 def _sorted_out(

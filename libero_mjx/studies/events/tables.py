@@ -5,14 +5,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import pad_to
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, unknown
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.event import Event, checked_strength
-from libero_mjx.tables import pad_to
+from libero_mjx.variation import Variation
 
 _ORIGIN = -1
 
@@ -20,7 +22,7 @@ _ORIGIN = -1
 def event_table(
     scenario: manifest.CaseScenario,
     spec: TaskSpec,
-    model: Any,
+    model: mujoco.MjModel,
     objects: int,
     strength: float,
     view: Sequence[float] | None = None,
@@ -31,10 +33,10 @@ def event_table(
     fixtures = {name: objects + index for index, name in enumerate(layout_of(spec).fixture_names)}
     entities = movable | fixtures
 
-    def index(name: Any, among: dict[str, int]) -> int:
+    def index(name: object, among: dict[str, int]) -> int:
         if str(name).lower() not in among:
             raise unknown("movable object" if among is movable else "entity", name, among)
-        return among[name.lower()]
+        return among[str(name).lower()]
 
     joints = [model.joint(f"{name}_joint0") for name in movable]
     event = _null_event(objects)
@@ -61,7 +63,9 @@ def event_table(
                 one.offset_m or 0,
             )
     fields |= _visual_fields(change)
-    typed = {name: np.asarray(value, vars(event)[name].dtype) for name, value in fields.items()}
+    typed: dict = {
+        name: np.asarray(value, vars(event)[name].dtype) for name, value in fields.items()
+    }
     return dataclasses.replace(event, **typed)
 
 
@@ -88,4 +92,6 @@ def _null_event(objects: int) -> Event:
     shapes |= dict.fromkeys((*whole, *flags, "height"), objects)
     types: dict[str, Any] = whole | flags | {"trigger": np.int32, "noise_seed": np.uint32}
     names = [field.name for field in dataclasses.fields(Event)]
-    return Event(*(np.zeros(shapes.get(name, ()), types.get(name, np.float32)) for name in names))
+    fields: dict = {name: np.zeros(shapes.get(name, ()), types.get(name, "f4")) for name in names}
+    fields["unchanged"] = Variation.neutral(0)
+    return Event(**fields)

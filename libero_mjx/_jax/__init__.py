@@ -1,0 +1,1 @@
+"""Batching, padded tables, and what JAX runs on."""

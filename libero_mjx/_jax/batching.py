@@ -1,0 +1,192 @@
+"""Lets the inside of `step` see the whole batch, and gives each env the same bits in any batch.
+
+XLA's CPU backend rounds differently as it fuses and vectorises code for each shape. So on a CPU,
+arithmetic runs in kernels of one fixed shape that XLA may not merge with the code around them.
+"""
+
+import itertools
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from libero_mjx._jax.memory import check_fits
+from libero_mjx._jax.tables import pad_to, row
+from libero_mjx.errors import UnavailableError
+
+TILE = 32  # envs that a kernel with envs on its last axis handles at once
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def can_call_host() -> bool:
+    """JAX's host callbacks need its CPU backend, which `JAX_PLATFORMS=cuda` leaves out."""
+    try:
+        return bool(jax.local_devices(backend="cpu"))
+    except RuntimeError:
+        return False
+
+
+def require_host(what: str) -> None:
+    if not can_call_host():
+        raise UnavailableError(f"{what} needs JAX's CPU backend: set JAX_PLATFORMS=cuda,cpu.")
+
+
+def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns a function of a leading env axis into one of a single env.
+
+    Any nesting of `vmap` around the result reaches `batched` as one flat batch.
+
+    JAX keeps `batched` for as long as a jitted function that called it lives. So `batched` may
+    refer only weakly to an object that holds that function, or neither would ever be freed.
+    """
+    flat = jax.custom_batching.custom_vmap(batched)
+
+    @flat.def_vmap
+    def merge_axes(size: int, is_batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        full = jax.tree.map(
+            lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)),
+            args,
+            tuple(is_batched),
+        )
+        inner = jax.tree.leaves(full)[0].shape[1]
+        result = flat(*jax.tree.map(lambda x: x.reshape(size * inner, *x.shape[2:]), full))
+        # What has no env axis is not stored once for each.
+        own = itertools.compress(jax.tree.leaves(args), jax.tree.leaves(is_batched))
+        check_fits(size * inner, (list(own), result))
+        return (
+            jax.tree.map(lambda x: x.reshape(size, inner, *x.shape[1:]), result),
+            jax.tree.map(lambda _: True, result),
+        )
+
+    def single(*args: Any) -> Any:
+        return jax.tree.map(lambda x: x[0], flat(*jax.tree.map(lambda x: x[None], args)))
+
+    return single
+
+
+def for_each_env(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`vmap`, with results that do not depend on the batch."""
+    if not on_cpu():
+        return jax.vmap(function)
+    kernel = _sealed(function)
+    return lambda *args: jax.lax.map(lambda row: kernel(*row), args)
+
+
+def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """`needed & vmap(test)(*args)` as a function of `needed, *args`. A CPU skips the other rows."""
+    if not on_cpu():
+        return lambda needed, *args: needed & jax.vmap(test)(*args)
+    kernel = _sealed(test)
+
+    def sparse(needed: jax.Array, *args: jax.Array) -> jax.Array:
+        if not (count := len(needed)):
+            return needed
+        rows = jnp.append(jnp.where(needed, jnp.arange(count), count), count)
+        next_needed = jax.lax.cummin(rows, reverse=True)
+
+        def test_row(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            row, passed = carry
+            return next_needed[row + 1], passed.at[row].set(kernel(*(arg[row] for arg in args)))
+
+        return jax.lax.while_loop(
+            lambda carry: carry[0] < count, test_row, (next_needed[0], needed)
+        )[1]
+
+    return sparse
+
+
+def only_where(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function(*args) if is_due else otherwise`, as a function of `is_due, otherwise, *args`.
+
+    It takes one env. Under `vmap`, `lax.cond` would run `function` for every env, and this runs it
+    for those that are due: one by one on a CPU, and an eighth of the batch at a time on a GPU.
+    """
+
+    def batched(is_due: jax.Array, otherwise: Any, *args: Any) -> Any:
+        if not (count := len(is_due)):
+            return otherwise
+        size = 1 if on_cpu() else math.ceil(count / 8)
+        (due,) = jnp.nonzero(is_due, size=size * math.ceil(count / size), fill_value=count)
+
+        def run_group(index: jax.Array, results: Any) -> Any:
+            rows = due.reshape(-1, size)[index]
+            new = jax.vmap(function)(*row(args, rows))
+            return jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)
+
+        return jax.lax.fori_loop(0, (is_due.sum() + size - 1) // size, run_group, otherwise)
+
+    return over_envs(batched)
+
+
+def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, which has envs on the last axis, with results that do not depend on the batch."""
+    if not on_cpu():
+        return function
+    # As one kernel, which spares XLA from sharing out some 60 tiny ones among threads.
+    kernel = _sealed(function, xla_cpu_small_call="true")
+
+    def tiled(*args: Any) -> Any:
+        count = jax.tree.leaves(args)[0].shape[-1]
+        tiles = -(-count // TILE)
+
+        def split(x: jax.Array) -> jax.Array:
+            padded = pad_to(x, (*x.shape[:-1], tiles * TILE))
+            return jnp.moveaxis(padded.reshape(*x.shape[:-1], tiles, TILE), -2, 0)
+
+        def join(x: jax.Array) -> jax.Array:
+            return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], tiles * TILE)[..., :count]
+
+        result = jax.lax.map(lambda tile: kernel(*tile), jax.tree.map(split, args))
+        return jax.tree.map(join, result)
+
+    return tiled
+
+
+def materialise(value: Any) -> Any:
+    """Makes XLA store `value`, where it would work it out again for each element that reads it."""
+    if on_cpu() and jax.__version_info__ < (0, 12):
+        # These versions drop barriers before they fuse, which makes the controller 8 times slower.
+        with set_xla_metadata(inlineable="false"):
+            return _identity(value)
+    return jax.lax.optimization_barrier(value)
+
+
+def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+    """`where` over two pytrees, for a condition on their leading axes."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b),
+        if_true,
+        if_false,
+    )
+
+
+@jax.jit
+def _identity(value: Any) -> Any:
+    return value
+
+
+def _sealed(function: Callable[..., Any], **hints: str) -> Callable[..., Any]:
+    """A call that XLA compiles on its own, whatever surrounds it."""
+    hints["inlineable"] = "false"
+
+    @jax.jit
+    def body(*args: Any) -> Any:
+        with set_xla_metadata(**dict.fromkeys(hints)):  # they are for the call, not what is inside
+            return function(*args)
+
+    def call(*args: Any) -> Any:
+        with set_xla_metadata(**hints):
+            return body(*args)
+
+    return call

@@ -1,0 +1,48 @@
+"""Tasks differ in size. Padded to one shape, they are rows of a table that one program indexes."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Tree = TypeVar("Tree")
+# Nested arrays in a structure of the user's or a study's, which types cannot spell.
+PyTree: TypeAlias = Any
+
+
+def pad_to(array: Any, shape: Sequence[int]) -> Any:
+    """Pads with zeros at the end of each axis."""
+    widths = [(0, size - present) for size, present in zip(shape, np.shape(array), strict=True)]
+    if not any(after for _, after in widths):
+        return array
+    return (jnp if isinstance(array, jax.Array) else np).pad(array, widths)
+
+
+def stack_padded(trees: Sequence[Tree]) -> Tree:
+    """Stacks pytrees of NumPy arrays, padding each leaf with zeros, in 32-bit types."""
+
+    def stack(*leaves: Any) -> np.ndarray:
+        shape = np.max([np.shape(leaf) for leaf in leaves], axis=0).tolist()
+        stacked = np.stack([pad_to(leaf, shape) for leaf in leaves])
+        return stacked.astype(
+            {"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[stacked.dtype.kind]
+        )
+
+    return jax.tree.map(stack, *trees)
+
+
+def row(table: Tree, index: Any) -> Tree:
+    """`column[index]` of every leaf. An index out of range takes the nearest row."""
+    return jax.tree.map(lambda column: _entry(column, index), table)
+
+
+def random_index(key: jax.Array, count: Any, shape: tuple[int, ...] = ()) -> jax.Array:
+    """From 0 to `count` - 1. In 32 bits, so that `jax_enable_x64` changes no draw."""
+    return jax.random.randint(key, shape, 0, count, jnp.int32)
+
+
+@jax.jit  # so that columns of one shape are traced once
+def _entry(column: jax.Array, index: Any) -> jax.Array:
+    return column.at[index].get(mode="clip", wrap_negative_indices=False)

@@ -1,0 +1,1 @@
+"""Files and the process. Importing these loads no JAX."""

@@ -1,0 +1,81 @@
+"""Where the package keeps its files, and how it reads and writes them."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from libero_mjx.errors import InvalidValueError, MissingFileError
+
+MAX_JSON_BYTES = 256 << 20
+_PACKAGE = Path(__file__).parents[1]
+
+
+def shipped(folder: str) -> Path:
+    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    return _PACKAGE / folder if (_PACKAGE / folder).is_dir() else _PACKAGE.parent / folder
+
+
+def cache_dir() -> Path:
+    named = os.environ.get("LIBERO_MJX_CACHE")
+    return Path(named).expanduser() if named else platformdirs.user_cache_path("libero_mjx")
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Puts `path` into the errors inside. That of a full disk would name no file."""
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno, f"Cannot write ({reason})", str(path)) from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write to. Other processes see the whole file or none, even after a kill."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, content: Any, indent: int | None = None) -> None:
+    write_atomically(path, json.dumps(content, indent=indent, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise MissingFileError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InvalidValueError(f"{path} is larger than the limit of {MAX_JSON_BYTES >> 20} MB.")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InvalidValueError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(content, dict):
+        raise InvalidValueError(f"{path} must hold a JSON object.")
+    return content
+
+
+def read_versioned_json(path: Path, known_version: int) -> dict[str, Any]:
+    content = read_json(path)
+    if (version := content.get("format_version", 1)) != known_version:
+        raise InvalidValueError(
+            f"{path}: 'format_version' is {version!r}, and this release reads {known_version}."
+        )
+    return content

@@ -1,0 +1,1 @@
+"""`Env` and `Suite`, the two public faces of a `Simulator`."""

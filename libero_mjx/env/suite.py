@@ -1,0 +1,102 @@
+"""`make_suite`: several tasks as one environment."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import jax
+from jax.typing import ArrayLike
+
+from libero_mjx import catalog
+from libero_mjx._jax.tables import random_index
+from libero_mjx._util.forks import refuse_forked_child
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.base import BaseEnv
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.physics.settings import EngineSettings
+from libero_mjx.protocols import get_protocol
+from libero_mjx.render.camera import Size
+from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.render.stage import instance_names
+from libero_mjx.scene.fixtures import FixturePoses
+from libero_mjx.sim.settings import SimulatorSettings
+from libero_mjx.sim.simulator import Simulator
+from libero_mjx.sim.start_bank import StartSettings
+from libero_mjx.state import State
+
+
+def make_suite(
+    tasks: str | Iterable[catalog.Task],
+    *,
+    engine: str = "auto",
+    protocol: str = "upstream",
+    bundle_root: str | Path | None = None,
+    starts: str | None = None,
+    num_starts: int = 50,
+    start_seed: int = 0,
+    cameras: bool | Sequence[str] | None = None,
+    image_size: Size = 128,
+    renderer: str = "auto",
+    **engine_settings: bool | int | str | None,
+) -> "Suite":
+    """Builds one environment for a suite's name or a list of tasks. The rest is as in `make`."""
+    settings = SimulatorSettings(
+        engine=EngineSettings.from_arguments(engine, engine_settings),
+        specs=catalog.resolve_tasks(tasks),
+        protocol=get_protocol(protocol),
+        starts=StartSettings(bundle_root, starts, num_starts, start_seed),
+        cameras=CameraSettings(cameras, image_size, renderer),
+    )
+    if not settings.specs:
+        raise InvalidValueError("make_suite needs at least one task.")
+    return Suite(Simulator(settings))
+
+
+class Suite(BaseEnv):
+    """Like `Env`, but each state carries a `task_id`, so one batch can mix the tasks.
+
+    Arrays are padded to the largest task: objects with zeros, which `obs["object_mask"]` tells
+    apart, and `goal` with True. The attributes hold one entry for each task id.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(simulator)
+        self.specs: tuple[TaskSpec, ...] = simulator.specs
+        self.num_tasks: int = len(self.specs)
+        self.task_names: tuple[str, ...] = tuple(spec.name for spec in self.specs)
+        self.instructions: tuple[str, ...] = tuple(spec.instruction for spec in self.specs)
+        self.object_names: tuple[tuple[str, ...], ...] = tuple(s.object_names for s in self.specs)
+        self.instance_names: tuple[tuple[str, ...], ...] = tuple(map(instance_names, self.specs))
+        self.init_ids: tuple[tuple[int, ...], ...] = simulator.init_ids
+        self.max_steps: tuple[int | None, ...] = simulator.max_steps
+
+    def __repr__(self) -> str:
+        return f"Suite({self.num_tasks} tasks, engine={self.engine!r}, protocol={self.protocol!r})"
+
+    def reset(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
+        """A start drawn at random, of the given task or of one drawn at random."""
+        return self.simulator.reset(*self._with_task(key, task_id))
+
+    def reset_to(self, init_id: ArrayLike, task_id: ArrayLike) -> State:
+        """One of a task's starts. An unknown id raises, or sets `fault` when traced."""
+        return self.simulator.reset_to(init_id, task_id)
+
+    def reset_from(
+        self, flat_state: ArrayLike, fixture_poses: FixturePoses = None, *, task_id: int
+    ) -> State:
+        """As `Env.reset_from`. The task sets the state's length, so its id cannot be traced."""
+        return self.simulator.reset_from(flat_state, fixture_poses, task_id)
+
+    def sample_start(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
+        """As `Env.sample_start`, of the given task or of one drawn at random."""
+        return self.simulator.sample_start(*self._with_task(key, task_id))
+
+    def flatten(self, state: State, *, task_id: int) -> jax.Array:
+        """Upstream's `[time, qpos, qvel]`, for a state of that task."""
+        return self.simulator.flatten(state, task_id)
+
+    def _with_task(self, key: jax.Array, task_id: ArrayLike | None) -> tuple[jax.Array, ArrayLike]:
+        if task_id is not None:
+            return key, task_id
+        refuse_forked_child()
+        key, task_key = jax.random.split(key)
+        return key, random_index(task_key, self.num_tasks)

@@ -1,0 +1,144 @@
+"""Results as text, for the terminal and the report alike."""
+
+from typing import Any
+
+from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.results.tallies import Rows, grouped
+
+# Columns that hold a share, which is shown in per cent.
+_SHARES = (
+    "rate",
+    "interval",
+    "gap",
+    "coverage",
+    "regression",
+    "rpd",
+    "dubr",
+    "share",
+    "bound",
+    "of_all",
+)
+_ONLY_IF_ANY = ("faults", "errors", "not_run")
+_IN_BRIEF = ("shift", "chains", "by_event", "all_events")
+_DETAILS = (
+    *("preserved", "persistent_failures", "base_interval", "changed_interval"),
+    *("stratified_gap_interval", "query_coverage", "mean_exposure", "alone_rate"),
+)
+_HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
+_HEADINGS |= {"with_an_rpd": "With an RPD", "mean_positive_rpd": "Mean positive RPD"}
+
+
+def tables(results: Results) -> dict[str, Rows]:
+    suites = [row | {"suite": row["suite"] or "other tasks"} for row in results.suites]
+    study = {name.replace("_", " ").capitalize(): rows for name, rows in results.study.items()}
+    return {"Tasks": results.tasks, "Suites": suites} | study
+
+
+def brief_tables(results: Results) -> list[Rows]:
+    """What fits a terminal. The report has the rest."""
+    if not results.study:
+        return [rows for rows in tables(results).values() if rows]
+    brief = [results.study.get(name, []) for name in _IN_BRIEF]
+    if reasons := grouped(results.study.get("not_run", ()), lambda row: row["not_run_because"]):
+        brief.append(
+            [{"cases": len(rows), "not_run_because": why} for why, rows in reasons.items()]
+        )
+    return [
+        [{k: v for k, v in row.items() if k not in _DETAILS} for row in rows]
+        for rows in brief
+        if rows
+    ]
+
+
+def columns(rows: Rows) -> list[str]:
+    names = dict.fromkeys(name for row in rows for name in row)
+
+    def says_something(name: str) -> bool:
+        if name.endswith("_of_all"):
+            return any(row.get(name) != row.get(name.removesuffix("_of_all")) for row in rows)
+        return name not in _ONLY_IF_ANY or any(row.get(name) for row in rows)
+
+    return list(filter(says_something, names))
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column.replace("_", " ").capitalize())
+
+
+def cell(column: str, value: Any) -> str:
+    is_share = column.endswith(_SHARES)
+    if value is None:
+        return "-"
+    if isinstance(value, list | tuple):
+        separator = " to " if column.endswith("interval") else ", "
+        return separator.join(cell(column, item) for item in value)
+    if isinstance(value, float):
+        return f"{value:.1%}" if is_share else f"{value:.3g}"
+    return str(value)
+
+
+def conditions(results: Results) -> dict[str, str]:
+    """What a score must be quoted with."""
+    settings, machine = results.settings, results.machine
+    protocol = settings["protocol"]
+    limits = sorted(
+        {
+            protocol["suite_step_limits"].get(r.suite, protocol["step_limit"])
+            for r in results.records
+        }
+    )
+    libraries = ("libero_mjx", "jax", "mujoco-mjx", "warp-lang")
+    size, queried = protocol["image_size"], protocol.get("actions_per_query")
+    particulars = {
+        "sampled starts": settings.get("sampled"),
+        "starts from a bundle_root": settings.get("bundles"),
+        "prompts from :language": settings.get("language") == "bddl",
+        f"{queried} actions a query": queried,
+    }
+    return {
+        "Policy": settings["policy"],
+        "Protocol": f"{protocol['name']}: {protocol['settle_steps']} settling steps, "
+        f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps"
+        + "".join(f", {text}" for text, holds in particulars.items() if holds),
+        "Engine": f"{settings['engine']}, on {machine.get('device')}",
+        "Renderer": f"{settings['renderer']}, {size} x {size}, {protocol['image_convention']}"
+        if settings["renderer"]
+        else "none: the policy gets no pictures",
+        "Versions": ", ".join(f"{name} {machine.get(name)}" for name in libraries),
+    }
+
+
+def caveats(results: Results) -> list[str]:
+    total, notes = results.total, []
+    if results.reused:
+        notes.append(describe_reuse(results))
+    if len(results.records) < results.planned:
+        notes.append(f"Unfinished: {len(results.records)} of {results.planned} episodes have run.")
+    if total["faults"]:
+        notes.append(f"{total['faults']} episodes faulted in the simulator, and are not scored.")
+    for status, count, what in (
+        ("error", total["errors"], "got no valid action"),
+        ("not_run", total["not_run"], "could not be run"),
+    ):
+        if count:
+            first = next(record for record in results.records if record.status == status)
+            notes.append(f"{count} episodes {what}, and are not scored. The first: {first.error}")
+    if total["scored"] < results.planned:
+        notes.append(
+            f"Of all {results.planned} planned episodes, {total['successes']} succeeded: "
+            f"{cell('rate', total['rate_of_all'])}."
+        )
+    if diverged := sum(
+        r.error == NOT_FINITE_ACTION and r.success is False for r in results.records
+    ):
+        notes.append(f"{diverged} episodes failed because the policy gave NaN or infinity.")
+    return notes
+
+
+def describe_reuse(results: Results) -> str:
+    note = f"{results.reused} of {results.planned} episodes are reused from an earlier run."
+    if results.unchecked:
+        listed = ", ".join(results.unchecked[:5]) + " and more" * (len(results.unchecked) > 5)
+        note += f" It cannot be checked that these are the same as then: {listed}."
+    return note

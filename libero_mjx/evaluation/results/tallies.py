@@ -1,0 +1,42 @@
+"""Counts records."""
+
+import collections
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from libero_mjx.evaluation.results.records import Record
+from libero_mjx.evaluation.results.statistics import ratio, wilson
+
+Row = dict[str, Any]
+Rows = list[Row]
+Tables = dict[str, Rows]
+Item = TypeVar("Item")
+Name = TypeVar("Name", bound=Hashable)
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Name]) -> dict[Name, list[Item]]:
+    groups = collections.defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def tally(records: Sequence[Record], planned: int = 0) -> Row:
+    """`planned` counts the episodes that have no record yet too, where that is known."""
+    counts = collections.Counter(record.status for record in records)
+    scored = counts["success"] + counts["failure"]
+    return {
+        "successes": counts["success"],
+        "scored": scored,
+        "rate": ratio(counts["success"], scored),
+        "interval": wilson(counts["success"], scored),
+        "rate_of_all": ratio(counts["success"], max(planned, len(records))),
+        "faults": counts["fault"],
+        "errors": counts["error"],
+        "not_run": counts["not_run"],
+    }
+
+
+def not_run_rows(records: Sequence[Record]) -> Rows:
+    left_out = {r.case: r.error for r in records if r.status == "not_run"}
+    return [{"case": case, "not_run_because": reason} for case, reason in left_out.items()]

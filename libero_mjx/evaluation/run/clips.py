@@ -1,0 +1,59 @@
+"""Short videos of a run's first failures, at most one of each task, for its report."""
+
+import dataclasses
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from libero_mjx._util.files import write_atomically
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.env.task import make
+from libero_mjx.errors import LiberoError
+from libero_mjx.evaluation.results.records import Record
+from libero_mjx.evaluation.results.report import clip_path
+from libero_mjx.physics.settings import ON_HOST
+from libero_mjx.render import gl_context
+
+_SIZE = 192
+_MILLISECONDS_PER_FRAME = 150
+
+
+class Clips:
+    def __init__(self, folder: Path, most: int) -> None:
+        self._folder = folder
+        self._room = most - len(list(folder.glob("clips/*.webp")))
+        self._filmed: set[TaskSpec] = set()
+
+    def offer(
+        self, spec: TaskSpec, records: list[Record], trails: list[tuple[np.ndarray, np.ndarray]]
+    ) -> None:
+        for record, trail in zip(records, trails, strict=True):
+            if record.status == "failure" and self._room > 0 and spec not in self._filmed:
+                self._room -= 1
+                self._filmed.add(spec)
+                try:
+                    write_atomically(clip_path(self._folder, record), self._film(spec, *trail))
+                except LiberoError as error:  # say, the textures cannot be downloaded
+                    warnings.warn(f"The report will have no videos. {error}", stacklevel=1)
+                    self._room = 0
+
+    def _film(self, spec: TaskSpec, trail: np.ndarray, fixture_poses: np.ndarray) -> bytes:
+        renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
+        env = make(spec, engine=ON_HOST, protocol="raw", renderer=renderer)
+        model = env.mj_model
+        flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
+        state = env.reset_from(flat, fixture_poses[: model.nmocap])
+        first, *others = (
+            Image.fromarray(
+                np.asarray(env.render(dataclasses.replace(state, qpos=qpos), size=_SIZE))
+            )
+            for qpos in trail[:, : model.nq]
+        )
+        file = io.BytesIO()
+        first.save(
+            file, "WEBP", save_all=True, append_images=others, duration=_MILLISECONDS_PER_FRAME
+        )
+        return file.getvalue()

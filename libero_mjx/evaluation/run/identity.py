@@ -1,0 +1,99 @@
+"""What a run is known by. It resumes only if its settings and its policy are the same."""
+
+import dataclasses
+import hashlib
+import json
+import pprint
+import textwrap
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from libero_mjx.bddl.printer import format_task
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import MissingFileError
+from libero_mjx.evaluation.results.fingerprint import Fingerprint
+from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.policies.host import CallablePolicy, HostPolicy
+from libero_mjx.policies.policy import Policy
+from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.starts.stored import task_folder
+from libero_mjx.training.checkpoints import plain_array
+
+
+def settings_of(job: Job, specs: Sequence[TaskSpec], **more: object) -> dict[str, Any]:
+    """What decides the outcomes, as JSON would give it back."""
+    protocol = dataclasses.asdict(job.protocol)
+    sampled = [spec.name for spec in specs if job.kind_of_starts(spec) == "sampled"]
+    settings = {
+        "policy": job.policy_name,
+        "policy_file": digest(job.policy_file),
+        "checkpoints": {name: digest(params) for name, params in job.checkpoints.items()},
+        "tasks": {spec.name: digest(format_task(spec)) for spec in specs},
+        "seeds": job.seeds,
+        "protocol": {key: value for key, value in protocol.items() if key != "is_published"},
+        "bundles": _bundles(job, specs),
+        "sampled": sampled or None,
+        "cameras": job.cameras,
+        "renderer": job.renderer,
+        "engine": job.engine.chosen_for(specs),
+        "behaviour_version": BEHAVIOUR_VERSION,
+        "shard": job.options.shard,
+        **job.options.recorded(),
+    }
+    if sampled and job.has_own_starts:
+        settings["sampled_from"] = job.starts.num_starts, job.starts.start_seed
+    if not job.engine.sleep:
+        settings["sleep"] = False
+    return json.loads(json.dumps(settings | more, default=int))
+
+
+def greetings_of(job: Job) -> list[str]:
+    """What the policy's servers say of themselves: the distinct texts."""
+    said = job.policy.greetings() if isinstance(job.policy, HostPolicy) else []
+    texts = sorted({pprint.pformat(greeting) for greeting in said})
+    if len(texts) > 1:
+        warnings.warn(
+            "The servers must hold the same model, and they describe themselves differently: "
+            + " and ".join(textwrap.shorten(text, 200) for text in texts),
+            stacklevel=1,
+        )
+    return texts
+
+
+def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
+    """Of the policy as it is now, and of the functions among the options."""
+    roots = {name: value for name, value in vars(job.options).items() if callable(value)}
+    unknowable = []
+    if isinstance(job.policy, Policy):
+        roots |= {"act": job.policy.act, "init": job.policy.init}
+    elif isinstance(job.policy, CallablePolicy):
+        roots["policy"] = job.policy.function
+    elif job.policy:
+        unknowable = ["the model behind the server"] + ["greeting"] * (not greetings)
+    return fingerprint_of(roots | ({"greeting": greetings} if greetings else {})).without(
+        unknowable
+    )
+
+
+def _bundles(job: Job, specs: Sequence[TaskSpec]) -> str | None:
+    """A digest of the user's own, so that they may move but not change."""
+    root = job.starts.bundle_root
+    stored = [spec for spec in specs if job.kind_of_starts(spec) == "stored"]
+    folders = [task_folder(spec, root) for spec in stored] if root is not None else []
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        raise MissingFileError(f"There is no bundle {missing[0]}.")
+    names = "state-bundle/task.json", "state-bundle/states.npz", "corrections.json"
+    files = [folder / name for folder in folders for name in names]
+    return digest([file.read_bytes() for file in files if file.is_file()])
+
+
+def digest(tree: object) -> str | None:
+    """Of some arrays and texts."""
+    leaves, hashed = jax.tree.leaves(tree), hashlib.sha256()
+    for leaf in leaves:
+        hashed.update(plain_array(leaf).tobytes())
+    return hashed.hexdigest()[:16] if leaves else None

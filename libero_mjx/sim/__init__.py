@@ -1,0 +1,1 @@
+"""One `Simulator`: reset, step, observe, settle and snapshots."""

@@ -1,0 +1,133 @@
+"""Takes starts through a protocol's settling steps, once, and caches the result."""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import mujoco
+import numpy as np
+
+from libero_mjx._jax.tables import pad_to, stack_padded
+from libero_mjx._util.archives import read_npz
+from libero_mjx._util.files import cache_dir, write_atomically
+from libero_mjx.errors import LiberoError
+from libero_mjx.physics.fused_limits import refusal_of_fused
+from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.protocols import Protocol
+from libero_mjx.scene.compiler import LEAST_CONTACTS
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.scene.scenes import Scenes
+from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.starts.convert import Starts
+from libero_mjx.state import State
+
+if TYPE_CHECKING:
+    from libero_mjx.sim.simulator import Simulator
+
+_SETTLED_AT_ONCE = 64
+
+
+def settled_starts(simulator: "Simulator", starts: Mapping[int, Starts]) -> list[State]:
+    """For each task in `starts`, its settled states as NumPy arrays, not yet observed.
+
+    `fused` settles them whichever engine steps them later, so all begin where upstream does.
+    """
+    scenes, protocol = simulator.scenes, simulator.protocol
+    name = "cpu" if refusal_of_fused(scenes.specs) else ON_HOST
+    settings = dataclasses.replace(simulator.settings.engine, engine=name)
+    engine = settings.build(scenes, simulator.controller)
+    advance = jax.jit(functools.partial(simulator.advance, engine=engine))
+    banks = []
+    for task_id, stored in starts.items():
+        bank = _unsettled(simulator, task_id, stored)
+        if protocol.settle_steps:
+            path = _cache_file(scenes, task_id, stored, protocol, settings)
+            settled = _load(path, bank)
+            if settled is None:
+                settled = _settle(advance, bank, protocol)
+                _save(path, settled, scenes.model_of(task_id))
+            bank = settled
+        banks.append(bank)
+    return banks
+
+
+def _unsettled(simulator: "Simulator", task_id: int, starts: Starts) -> State:
+    rows = zip(starts.qpos, starts.qvel, starts.fixture_poses, strict=True)
+    bank = stack_padded([simulator.new_state(task_id, 0.0, *values) for values in rows])
+    init_ids: Any = starts.init_ids.astype(np.int32)
+    return dataclasses.replace(bank, init_id=init_ids)
+
+
+def _settle(
+    advance: Callable[[State, np.ndarray, np.ndarray], State], bank: State, protocol: Protocol
+) -> State:
+    count = len(bank.qpos)
+    action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
+    parts = []
+    # Batches of one size compile once. The rows that fill up the last are skipped.
+    for first in range(0, count, _SETTLED_AT_ONCE):
+        rows = np.arange(first, first + _SETTLED_AT_ONCE)
+        state = jax.tree.map(lambda field, rows=rows: field[rows % count], bank)
+        for _ in range(protocol.settle_steps):
+            state = advance(state, action, rows < count)
+        parts.append(jax.device_get(state))
+    settled = jax.tree.map(lambda *fields: np.concatenate(fields)[:count], *parts)
+    return dataclasses.replace(settled, steps=bank.steps)
+
+
+def _cache_file(
+    scenes: Scenes, task_id: int, starts: Starts, protocol: Protocol, settings: EngineSettings
+) -> Path:
+    recipe = (
+        BEHAVIOUR_VERSION,
+        mujoco.__version__,
+        jax.__version__,
+        jax.default_backend(),
+        layout_of(scenes.specs[task_id]),
+        protocol.settle_steps,
+        protocol.settle_action,
+        settings.engine,
+        max(settings.max_contacts or 0, LEAST_CONTACTS),
+        settings.sleep,
+    )
+    digest = hashlib.sha256(repr(recipe).encode())
+    if not layout_of(scenes.specs[task_id]).is_stock:
+        # Users' files can change, even after the scene is built from them.
+        compiled = np.zeros(mujoco.mj_sizeModel(scenes.model_of(task_id)), np.uint8)
+        mujoco.mj_saveModel(scenes.model_of(task_id), None, compiled)
+        digest.update(compiled.tobytes())
+    for values in dataclasses.astuple(starts):
+        digest.update(values.tobytes())
+    return cache_dir() / "settled" / f"{digest.hexdigest()}.npz"
+
+
+def _save(path: Path, bank: State, model: mujoco.MjModel) -> None:
+    """Saves without the padding and the task's position, which depend on the other tasks."""
+    widths = {"qpos": model.nq, "qvel": model.nv, "warm_start": model.nv}
+    widths |= {"sleep": model.ntree, "fixture_poses": model.nmocap}
+    fields = {name: value for name, value in vars(bank).items() if value is not None}
+    fields |= {name: fields[name][:, :width] for name, width in widths.items()}
+    del fields["task_id"], fields["variation"]
+    archive = io.BytesIO()
+    np.savez(archive, **fields)
+    try:
+        write_atomically(path, archive.getvalue())
+    except OSError as error:
+        warnings.warn(
+            f"Cannot cache settled starts in {path.parent}: {error.strerror}.", stacklevel=1
+        )
+
+
+def _load(path: Path, like: State) -> State | None:
+    try:
+        fields = read_npz(path)
+    except LiberoError:  # missing or damaged
+        return None
+    padded = {name: pad_to(value, getattr(like, name).shape) for name, value in fields.items()}
+    return dataclasses.replace(like, **padded)

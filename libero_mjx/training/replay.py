@@ -1,0 +1,180 @@
+"""Plays recorded episodes open loop, and says whether they still succeed and how far they drift."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from libero_mjx import catalog
+from libero_mjx._util.archives import read_npz
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.env.suite import Suite
+from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
+from libero_mjx.scene import panda
+from libero_mjx.state import State
+from libero_mjx.training.demonstration_files import MAX_STEPS, load_demonstrations
+
+_HDF5 = (".hdf5", ".h5")
+_FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
+_KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Episode:
+    path: Path
+    spec: TaskSpec
+    init_state: np.ndarray
+    fixture_poses: dict[str, tuple[np.ndarray, np.ndarray]]
+    actions: np.ndarray
+    states: np.ndarray | None  # after each action; a demonstration lacks the last
+    succeeded: bool | None  # if the recording says
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    file: str
+    task: str
+    steps: int
+    recorded_success: bool | None
+    success: bool
+    success_step: int | None  # counted from 1
+    fault: bool
+    arm_drift: float | None  # radians: the largest error of any joint at any step
+    object_drift: float | None  # metres: the largest error of any object at the end
+
+
+def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Episode]:
+    """Reads episodes, files of demonstrations, and folders of either.
+
+    Without `task`, an episode's is the name of its file or of its folder.
+    """
+    files = []
+    for path in paths:
+        inside = (file for file in path.rglob("*") if file.suffix in (".npz", *_HDF5))
+        found = sorted(inside) if path.is_dir() else [path]
+        if not found:
+            raise MissingFileError(f"There is no .npz episode or .hdf5 file in {path}.")
+        files += found
+    archives = [file for file in files if file.suffix not in _HDF5]
+    contents = [read_npz(file, _KEYS) for file in archives]
+    specs = catalog.resolve_tasks([task or _task_named_by(file) for file in archives])
+    return list(map(_episode, archives, specs, contents)) + [
+        Episode(
+            file / f"demo_{index}",
+            *(demo.task, demo.states[0], demo.fixture_poses, demo.actions),
+            states=demo.states[1:] if len(demo.states) > 1 else None,
+            succeeded=True,
+        )
+        for file in files
+        if file.suffix in _HDF5
+        for index, demo in enumerate(load_demonstrations(file, task, pictures=False))
+    ]
+
+
+def _task_named_by(file: Path) -> str:
+    for name in (file.stem, file.resolve().parent.name):
+        if name in catalog.get_task_names():
+            return name
+    raise InvalidValueError(f"Neither {file} nor its folder is named after a task. Name the task.")
+
+
+def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episode:
+    def numbers(key: str, *shape: int | None) -> np.ndarray:
+        if key not in arrays:
+            raise InvalidValueError(f"{path} lacks the key {key!r}.")
+        array = arrays[key]
+        fits = array.ndim == len(shape) and all(
+            size > 0 if wanted is None else size == wanted
+            for size, wanted in zip(array.shape, shape, strict=True)
+        )
+        if array.dtype.kind not in "biuf" or not fits:
+            wanted = " x ".join("N" if size is None else str(size) for size in shape)
+            raise InvalidValueError(
+                f"{path}: {key!r} must be {wanted} numbers, not {array.dtype} {array.shape}."
+            )
+        if not np.isfinite(array).all():
+            raise InvalidValueError(f"{path}: {key!r} holds NaN or infinity.")
+        return array
+
+    init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
+    if len(actions) > MAX_STEPS:
+        raise InvalidValueError(f"{path}: 'actions' is longer than the limit of {MAX_STEPS} steps.")
+    missing = [key for key in _FIXTURE_KEYS if key not in arrays]
+    if 0 < len(missing) < len(_FIXTURE_KEYS):
+        raise InvalidValueError(f"{path} gives fixture poses, but lacks the key {missing[0]!r}.")
+    poses = {}
+    if names := np.ravel(arrays.get("fixture_names", [])).astype(str).tolist():
+        pos, quat = numbers("fixture_pos", len(names), 3), numbers("fixture_quat", len(names), 4)
+        if not quat.any(axis=1).all():
+            raise InvalidValueError(f"{path}: 'fixture_quat' holds a quaternion of zeros.")
+        poses = dict(zip(names, zip(pos, quat, strict=True), strict=True))
+    states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
+    succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
+    return Episode(path, spec, init_state, poses, actions, states, succeeded)
+
+
+def specs_of(episodes: Sequence[Episode]) -> list[TaskSpec]:
+    return list(dict.fromkeys(episode.spec for episode in episodes))
+
+
+def first_state(suite: Suite, episode: Episode) -> State:
+    try:
+        task_id = suite.specs.index(episode.spec)
+        return suite.reset_from(episode.init_state, episode.fixture_poses, task_id=task_id)
+    except LiberoError as error:
+        raise InvalidValueError(f"{episode.path}: {error}") from None
+
+
+def replay(
+    suite: Suite,
+    episodes: Sequence[Episode],
+    repeats: int = 5,
+    watch: Callable[[State], None] = lambda _: None,
+) -> list[Replay]:
+    """All in one batch. An episode short of its goal repeats its last action `repeats` times."""
+    firsts = jax.device_get([first_state(suite, episode) for episode in episodes])
+    state = jax.tree.map(lambda *rows: np.stack(rows), *firsts)
+    watch(state)
+    step = jax.jit(jax.vmap(suite.simulator.step, (0, 0, None, 0)), static_argnums=2)
+    lengths = np.array([len(episode.actions) for episode in episodes])
+    success_step = np.zeros(len(episodes), int)
+    qpos, object_pos = [], []
+    for t in range(lengths.max() + repeats):
+        is_over = t >= np.where(success_step > 0, lengths, lengths + repeats)
+        if is_over.all():
+            break
+        actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
+        state = jax.device_get(step(state, actions, False, ~is_over))
+        watch(state)
+        success_step[state.success & (success_step == 0)] = t + 1
+        qpos.append(state.qpos)
+        object_pos.append(state.obs["object_pos"])
+
+    results = []
+    for index, episode in enumerate(episodes):
+        arm_drift = object_drift = None
+        if episode.states is not None:
+            ours = np.array([rows[index, panda.ARM] for rows in qpos[: len(episode.states)]])
+            arm_drift = float(abs(ours - episode.states[:, 1:][:, panda.ARM]).max())
+            last = first_state(suite, dataclasses.replace(episode, init_state=episode.states[-1]))
+            offsets = object_pos[len(episode.states) - 1][index] - np.asarray(
+                last.obs["object_pos"]
+            )
+            object_drift = float(np.linalg.norm(offsets, axis=1).max(initial=0))
+        results.append(
+            Replay(
+                file=str(episode.path),
+                task=episode.spec.name,
+                steps=int(lengths[index]),
+                recorded_success=episode.succeeded,
+                success=bool(success_step[index]),
+                success_step=int(success_step[index]) or None,
+                fault=bool(state.fault[index]),
+                arm_drift=arm_drift,
+                object_drift=object_drift,
+            )
+        )
+    return results

@@ -1,0 +1,104 @@
+"""How one episode's physics and pictures differ from its task's own."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.typing import ArrayLike
+from numpy.typing import ArrayLike as Numbers
+
+# The instances before the objects, which are the arena and the robot. Fixtures come last.
+FIRST_OBJECT = 2
+_PARTS: dict[str, "_Part"] = {}
+
+
+class _Part:
+    """A named slice of `Variation.values`, with the value at which it changes nothing."""
+
+    def __init__(self, neutral: Numbers) -> None:
+        self.neutral = np.asarray(neutral, np.float32)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._start = _scene_wide_size()
+        _PARTS[name] = self
+
+    def __get__(self, variation: "Variation", owner: type) -> jax.Array:
+        values = variation.values[..., self._start : self._start + self.neutral.size]
+        return values.reshape((*values.shape[:-1], *self.neutral.shape))
+
+
+def _scene_wide_size() -> int:
+    return sum(part.neutral.size for part in _PARTS.values())
+
+
+@struct.dataclass
+class Variation:
+    """What `vary` has changed in a state. Physics and every renderer read it.
+
+    It is one array, since each array of a state adds to the cost of calling `step`. Stored states
+    hold that array, so a new part needs an upgrade in `libero_mjx.state`.
+    """
+
+    values: jax.Array
+
+    friction = _Part(1)  # a factor for every contact
+
+    # The agent's camera. Zeros leave its pose (position, wxyz) and field of view as they are.
+    camera_pose = _Part(np.zeros(7))
+    camera_fovy = _Part(0)
+    camera_shift = _Part(np.zeros(5))  # added: position, yaw in radians, field of view in degrees
+
+    light = _Part(np.ones(3))  # RGB factors on the scene's lights
+    headlight = _Part(np.ones(3))
+    palette = _Part(np.eye(3))  # a matrix on every geom's own colour,
+    repaint = _Part(0)  # and how much of the result is mixed in
+
+    # The sensor of every camera.
+    gain = _Part(1)
+    noise = _Part(0)  # the deviation, of 255
+    occlusion = _Part(0)  # the share of the picture that one black block covers
+    noise_seed = _Part(np.zeros(2))  # its high and low 16 bits, which floats hold exactly
+
+    @classmethod
+    def neutral(cls, instances: int) -> Self:
+        """The variation that changes nothing."""
+        parts = [part.neutral.ravel() for part in _PARTS.values()]
+        return cls(np.hstack([*parts, np.ones(4 * instances, np.float32)]))  # type: ignore[arg-type]
+
+    @property
+    def mass(self) -> jax.Array:
+        """A factor on the mass and inertia of each instance. Only the objects' are read."""
+        return self._by_instance[..., 0]
+
+    @property
+    def tint(self) -> jax.Array:
+        """RGB factors on the colours of each instance, of shape (instances, 3)."""
+        return self._by_instance[..., 1:]
+
+    def changed(self, **parts: ArrayLike) -> Self:
+        """One env's variation with other values for some parts."""
+
+        def part(name: str) -> jax.Array:
+            old = getattr(self, name)
+            return jnp.broadcast_to(jnp.asarray(parts.get(name, old), jnp.float32), old.shape)
+
+        by_instance = jnp.column_stack([part("mass"), part("tint")])
+        return type(self)(jnp.hstack([x.ravel() for x in (*map(part, _PARTS), by_instance)]))
+
+    @property
+    def _by_instance(self) -> jax.Array:
+        values = self.values[..., _scene_wide_size() :]
+        return values.reshape((*values.shape[:-1], values.shape[-1] // 4, 4))
+
+
+def split_seed(seed: ArrayLike) -> jax.Array:
+    """A 32-bit seed as a value of `Variation.noise_seed`."""
+    seed = jnp.asarray(seed, jnp.uint32)
+    return jnp.stack([seed >> 16, seed & 0xFFFF])
+
+
+def joined_seed(halves: jax.Array) -> jax.Array:
+    high, low = halves.astype(jnp.uint32)
+    return high << 16 | low
