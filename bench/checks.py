@@ -18,7 +18,14 @@ from libero_mjx.scene.compiler import compile_scene, root_body
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
-from libero_mjx.training.replay import Episode, Replay, first_state, load_episodes, replay, specs_of
+from libero_mjx.training.replay import (
+    Recording,
+    Replay,
+    first_state,
+    load_episodes,
+    replay,
+    specs_of,
+)
 
 _SHARE_WHEN_SOFTENED = 0.95  # of successes, on the engines that lack upstream's box collider
 # Three each of grasps, drawers and knobs, two doors, and a push.
@@ -56,7 +63,7 @@ def scenes(files: Sequence[Path]) -> Check:
     )
 
 
-def _scene_error(episode: Episode) -> float:
+def _scene_error(episode: Recording) -> float:
     recorded, model = read_npz(episode.path), compile_scene(episode.spec)
     for kind, count in (("joint", model.njnt), ("body", model.nbody), ("site", model.nsite)):
         if [getattr(model, kind)(i).name for i in range(count)] != recorded[
@@ -217,7 +224,7 @@ def episode_sample(folder: Path, engine: str) -> Check:
     return _success_check(f"Grasp, drawer, knob and door episodes on {engine}", results, 11 / 12)
 
 
-def _successful(folder: Path) -> list[Episode]:
+def _successful(folder: Path) -> list[Recording]:
     return [episode for episode in load_episodes([folder]) if episode.succeeded is not False]
 
 
@@ -227,7 +234,7 @@ def _success_check(name: str, results: list[Replay], share: float) -> Check:
     return Check(name, measured, f"{share:.0%}", reached / len(results) >= share)
 
 
-def _replay(episodes: list[Episode], engine: str, repeats: int) -> list[Replay]:
+def _replay(episodes: list[Recording], engine: str, repeats: int) -> list[Replay]:
     return replay(
         lm.make_suite(specs_of(episodes), engine=engine, protocol="raw"), episodes, repeats
     )

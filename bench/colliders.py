@@ -15,7 +15,7 @@ from bench.probe import Probe
 from bench.upstream import Upstream
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.training.replay import Episode
+from libero_mjx.training.replay import Recording
 
 # What `tools.record_contacts` keeps: pairs of shapes, and every fifth step of the sample episodes.
 RECORDED = Path(__file__).parents[1] / "tests/data/contacts.npz"
@@ -48,7 +48,7 @@ def _are_equal(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], slack: 
     return bool(errors[linear_sum_assignment(errors)].max() <= slack)
 
 
-def poses_of(episode: Episode, every: int = 1) -> tuple[np.ndarray, np.ndarray]:
+def poses_of(episode: Recording, every: int = 1) -> tuple[np.ndarray, np.ndarray]:
     """An episode's qpos and its fixtures' poses, as a `State` would hold them."""
     assert episode.states is not None
     model, names = compile_scene(episode.spec), layout_of(episode.spec).fixture_names
@@ -57,7 +57,7 @@ def poses_of(episode: Episode, every: int = 1) -> tuple[np.ndarray, np.ndarray]:
     return qpos.astype(np.float32), np.array(fixtures, np.float32).reshape(-1, 7)
 
 
-def upstream_contacts(upstream: Upstream, episode: Episode, every: int = 1) -> np.ndarray:
+def upstream_contacts(upstream: Upstream, episode: Recording, every: int = 1) -> np.ndarray:
     qpos, poses = poses_of(episode, every)
     poses = poses.astype(float)
     poses[:, 3:] /= np.linalg.norm(poses[:, 3:], axis=1, keepdims=True)
@@ -67,7 +67,7 @@ def upstream_contacts(upstream: Upstream, episode: Episode, every: int = 1) -> n
 
 
 def episode_agreement(
-    episode: Episode, theirs: np.ndarray, every: int = 1
+    episode: Recording, theirs: np.ndarray, every: int = 1
 ) -> Iterator[tuple[str, bool]]:
     """For each pair of geoms that touch at a step: their shapes, and whether both sides agree."""
     model = compile_scene(episode.spec, softened=False)

@@ -118,8 +118,14 @@ def print_speed(python: Path) -> None:
         ratios = {task: speed_ratios(upstream, task) for task in TASKS}
     means: Any = tuple(map(statistics.geometric_mean, zip(*ratios.values(), strict=True)))
     print_table(
-        ("Task", "Step, times upstream (bar: 5)", "Reset (bar: 100)"),
-        [(name, f"{x:.1f}", f"{y:.0f}") for name, (x, y) in (ratios | {"Mean": means}).items()],
+        [
+            {
+                "Task": name,
+                "Step, times upstream (bar: 5)": f"{x:.1f}",
+                "Reset (bar: 100)": f"{y:.0f}",
+            }
+            for name, (x, y) in (ratios | {"Mean": means}).items()
+        ]
     )
 
 
@@ -133,7 +139,8 @@ def print_differences(python: Path) -> None:
                 (task, name, len(found), measure, f"{each.error:.2g}", each.key * (each.error > 0))
                 for measure, each in sorted(worst.items())
             ]
-    print_table(("Task", "Episode", "Keys", "Measure", "Largest error", "In"), rows)
+    headings = "Task", "Episode", "Keys", "Measure", "Largest error", "In"
+    print_table([dict(zip(headings, row, strict=True)) for row in rows])
 
 
 def main() -> None:

@@ -7,10 +7,10 @@ import warp as wp
 
 from libero_mjx.control.controller import Controller
 from libero_mjx.control.osc import Gains
-from libero_mjx.physics.fused.arena import array_fields
 from libero_mjx.physics.fused.data import Data
 from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.model import Model
+from libero_mjx.physics.fused.packing import array_fields
 from libero_mjx.physics.fused.tables import build_tables
 
 

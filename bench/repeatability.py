@@ -10,7 +10,7 @@ import numpy as np
 import libero_mjx as lm
 from bench.checks import Check
 from libero_mjx.benchmark.workloads import recorded_episode
-from libero_mjx.training.replay import Episode
+from libero_mjx.training.replay import Recording
 
 TASK = "libero_spatial/0"
 
@@ -36,7 +36,7 @@ def check() -> Check:
     )
 
 
-def _first(env: lm.Env, episode: Episode) -> lm.State:
+def _first(env: lm.Env, episode: Recording) -> lm.State:
     return env.reset_from(episode.init_state, episode.fixture_poses)
 
 
@@ -46,7 +46,7 @@ def _play(env: lm.Env, state: lm.State, actions: np.ndarray) -> lm.State:
     return state
 
 
-def _in_batch(env: lm.Env, episode: Episode, size: int) -> bytes:
+def _in_batch(env: lm.Env, episode: Recording, size: int) -> bytes:
     """The episode's last state, played among envs that start elsewhere and act at random."""
     slot = size * 2 // 3
     state = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), size))

@@ -86,9 +86,12 @@ def main() -> None:
         rows = [compare(upstream, task, port) for task in TASKS]
     columns = ("ours", "upstream", "ratio")
     mean = {name: statistics.geometric_mean(row[name] for row in rows) for name in columns}
+    headings = {"Steps/s": "ours", "Upstream": "upstream", f"Ratio (bar: {BAR})": "ratio"}
     print_table(
-        ("Task", "Steps/s", "Upstream", f"Ratio (bar: {BAR})"),
-        [(row.get("task", "Mean"), *(f"{row[x]:.1f}" for x in columns)) for row in [*rows, mean]],
+        [
+            {"Task": row.get("task", "Mean")} | {k: f"{row[x]:.1f}" for k, x in headings.items()}
+            for row in [*rows, mean]
+        ]
     )
     if args.json:
         results = {"machine": describe_machine(), "rows": rows, "mean": mean}

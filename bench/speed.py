@@ -26,13 +26,13 @@ from bench.upstream import Upstream
 from libero_mjx._jax.machine import describe_machine
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, workloads
-from libero_mjx.training.replay import Episode
+from libero_mjx.training.replay import Recording
 
 SECONDS = 4.0
 BARS = {(128, "episode"): 80, (128, "random"): 150, (1, "episode"): 40, (1, "random"): 40}
 
 
-def upstream_rate(upstream: Upstream, episodes: Sequence[Episode]) -> float:
+def upstream_rate(upstream: Upstream, episodes: Sequence[Recording]) -> float:
     """Steps a second, without its resets and without the settling steps."""
     results = upstream.run(
         episodes[0].spec.name,

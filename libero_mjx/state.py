@@ -1,6 +1,5 @@
 """The state of one environment."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +16,7 @@ from libero_mjx.variation import FIRST_OBJECT, Variation
 UNOBSERVED: dict = dict.fromkeys(("obs", "goal", "success", "reward", "terminated", "truncated"))
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
     """Everything that decides an episode's future, and what a policy sees of it.
 
     It is a pytree of plain arrays: copy it, save it, or mix two with `jnp.where`.
@@ -74,16 +72,14 @@ def __getattr__(name: str) -> type[State]:
 
 
 def unobserved(state: State) -> State:
-    return dataclasses.replace(state, **UNOBSERVED)
+    return state.replace(**UNOBSERVED)
 
 
 def with_fault(state: State, happened: ArrayLike, cause: ArrayLike) -> State:
     """Sets `fault` where it `happened`. An env that had faulted before keeps its first cause."""
     earlier = jnp.where(state.fault_cause == Fault.NONE, Fault.UNKNOWN.value, state.fault_cause)
     causes = jnp.where(state.fault, earlier, jnp.where(happened, cause, Fault.NONE.value))
-    return dataclasses.replace(
-        state, fault=causes != Fault.NONE, fault_cause=causes.astype(jnp.int32)
-    )
+    return state.replace(fault=causes != Fault.NONE, fault_cause=causes.astype(jnp.int32))
 
 
 def upgraded(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,12 @@ def methods_of(kind):
     for name, member in inspect.getmembers(kind):
         function = getattr(member, "fget", getattr(member, "func", member))
         is_ours = str(getattr(function, "__module__", "")).startswith("libero_mjx")
-        if not name.startswith("_") and is_ours and inspect.isroutine(function):
+        if (
+            not name.startswith("_")
+            and is_ours
+            and callable(function)
+            and inspect.isroutine(function)
+        ):
             yield name, function
 
 

@@ -7,15 +7,16 @@ arithmetic runs in kernels of one fixed shape that XLA may not merge with the co
 import itertools
 import math
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from libero_mjx._jax.memory import check_fits
-from libero_mjx._jax.tables import pad_to, row
+from libero_mjx._jax.tables import PyTree, Tree, pad_to, row, take
+from libero_mjx._util.interrupts import uninterrupted
 from libero_mjx.errors import UnavailableError
 
 TILE = 32  # envs that a kernel with envs on its last axis handles at once
@@ -42,7 +43,7 @@ def require_host(what: str) -> None:
         raise UnavailableError(f"{what} needs JAX's CPU backend: set JAX_PLATFORMS=cuda,cpu.")
 
 
-def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
+def over_envs(batched: Callable[..., Tree]) -> Callable[..., Tree]:
     """Turns a function of a leading env axis into one of a single env.
 
     Any nesting of `vmap` around the result reaches `batched` as one flat batch.
@@ -53,7 +54,7 @@ def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
     flat = jax.custom_batching.custom_vmap(batched)
 
     @flat.def_vmap
-    def merge_axes(size: int, is_batched: list[Any], *args: Any) -> tuple[Any, Any]:
+    def merge_axes(size: int, is_batched: list[PyTree], *args: PyTree) -> tuple[Tree, PyTree]:
         full = jax.tree.map(
             lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)),
             args,
@@ -69,13 +70,23 @@ def over_envs(batched: Callable[..., Any]) -> Callable[..., Any]:
             jax.tree.map(lambda _: True, result),
         )
 
-    def single(*args: Any) -> Any:
-        return jax.tree.map(lambda x: x[0], flat(*jax.tree.map(lambda x: x[None], args)))
-
-    return single
+    return lambda *args: take(flat(*take(args, None)), 0)
 
 
-def for_each_env(function: Callable[..., Any]) -> Callable[..., Any]:
+def in_batches(function: Callable[..., Tree], size: int, *inputs: PyTree) -> Iterator[Tree]:
+    """The result for each row of `inputs`, on the host, from `function(*batch, is_real)`.
+
+    Batches of one size compile once. `is_real` is false for the rows that fill up the last.
+    """
+    count = len(jax.tree.leaves(inputs)[0])
+    for first in range(0, count, size):
+        rows = np.arange(first, first + size)
+        with uninterrupted():
+            results = jax.device_get(function(*take(inputs, rows % count), rows < count))
+        yield from (take(results, place) for place in np.flatnonzero(rows < count))
+
+
+def for_each_env(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """`vmap`, with results that do not depend on the batch."""
     if not on_cpu():
         return jax.vmap(function)
@@ -106,20 +117,20 @@ def where_needed(test: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     return sparse
 
 
-def only_where(function: Callable[..., Any]) -> Callable[..., Any]:
+def only_where(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """`function(*args) if is_due else otherwise`, as a function of `is_due, otherwise, *args`.
 
     It takes one env. Under `vmap`, `lax.cond` would run `function` for every env, and this runs it
     for those that are due: one by one on a CPU, and an eighth of the batch at a time on a GPU.
     """
 
-    def batched(is_due: jax.Array, otherwise: Any, *args: Any) -> Any:
+    def batched(is_due: jax.Array, otherwise: Tree, *args: PyTree) -> Tree:
         if not (count := len(is_due)):
             return otherwise
         size = 1 if on_cpu() else math.ceil(count / 8)
         (due,) = jnp.nonzero(is_due, size=size * math.ceil(count / size), fill_value=count)
 
-        def run_group(index: jax.Array, results: Any) -> Any:
+        def run_group(index: jax.Array, results: Tree) -> Tree:
             rows = due.reshape(-1, size)[index]
             new = jax.vmap(function)(*row(args, rows))
             return jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)
@@ -129,14 +140,14 @@ def only_where(function: Callable[..., Any]) -> Callable[..., Any]:
     return over_envs(batched)
 
 
-def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
+def for_each_tile(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """`function`, which has envs on the last axis, with results that do not depend on the batch."""
     if not on_cpu():
         return function
     # As one kernel, which spares XLA from sharing out some 60 tiny ones among threads.
     kernel = _sealed(function, xla_cpu_small_call="true")
 
-    def tiled(*args: Any) -> Any:
+    def tiled(*args: PyTree) -> Tree:
         count = jax.tree.leaves(args)[0].shape[-1]
         tiles = -(-count // TILE)
 
@@ -153,7 +164,7 @@ def for_each_tile(function: Callable[..., Any]) -> Callable[..., Any]:
     return tiled
 
 
-def materialise(value: Any) -> Any:
+def materialise(value: Tree) -> Tree:
     """Makes XLA store `value`, where it would work it out again for each element that reads it."""
     if on_cpu() and jax.__version_info__ < (0, 12):
         # These versions drop barriers before they fuse, which makes the controller 8 times slower.
@@ -162,7 +173,7 @@ def materialise(value: Any) -> Any:
     return jax.lax.optimization_barrier(value)
 
 
-def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
+def select(condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
     """`where` over two pytrees, for a condition on their leading axes."""
     return jax.tree.map(
         lambda a, b: jnp.where(jnp.expand_dims(condition, range(condition.ndim, a.ndim)), a, b),
@@ -172,20 +183,20 @@ def select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
 
 
 @jax.jit
-def _identity(value: Any) -> Any:
+def _identity(value: Tree) -> Tree:
     return value
 
 
-def _sealed(function: Callable[..., Any], **hints: str) -> Callable[..., Any]:
+def _sealed(function: Callable[..., Tree], **hints: str) -> Callable[..., Tree]:
     """A call that XLA compiles on its own, whatever surrounds it."""
     hints["inlineable"] = "false"
 
     @jax.jit
-    def body(*args: Any) -> Any:
+    def body(*args: PyTree) -> Tree:
         with set_xla_metadata(**dict.fromkeys(hints)):  # they are for the call, not what is inside
             return function(*args)
 
-    def call(*args: Any) -> Any:
+    def call(*args: PyTree) -> Tree:
         with set_xla_metadata(**hints):
             return body(*args)
 

@@ -7,33 +7,32 @@ groups of a fixed size, chosen so that one group is enough when the tasks are mi
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.tables import PyTree, Tree, row
+
 
 def by_scene(
-    functions: Sequence[Callable[[jax.Array, Any], Any]],
+    functions: Sequence[Callable[[jax.Array, PyTree], Tree]],
     scene_of_task: np.ndarray,
     scene: jax.Array,
-    inputs: Any,
-    outputs: Any,
-) -> Any:
+    inputs: PyTree,
+    outputs: Tree,
+) -> Tree:
     """Fills the rows of `outputs`. A function takes which rows are real, and a group of inputs."""
     if len(functions) == 1:
         return functions[0](scene == 0, inputs)
     count = len(scene)
 
-    def run_group(function: Any, groups: jax.Array, index: jax.Array, outputs: Any) -> Any:
+    def run_group(scene_index: int, groups: jax.Array, index: jax.Array, outputs: Tree) -> Tree:
         rows = groups[index]
-        results = function(
-            rows < count, jax.tree.map(lambda x: x.at[rows].get(mode="clip"), inputs)
-        )
+        results = functions[scene_index](rows < count, row(inputs, rows))
         return jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), outputs, results)
 
-    for index, function in enumerate(functions):
+    for index in range(len(functions)):
         size = min(
             count, math.ceil(count / len(scene_of_task)) * int((scene_of_task == index).sum())
         )
@@ -41,6 +40,6 @@ def by_scene(
             scene == index, size=size * math.ceil(count / size), fill_value=count
         )
         needed = ((scene == index).sum() + size - 1) // size
-        run = functools.partial(run_group, function, members.reshape(-1, size))
+        run = functools.partial(run_group, index, members.reshape(-1, size))
         outputs = jax.lax.fori_loop(0, needed, run, outputs)
     return outputs

@@ -6,12 +6,14 @@ import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import platformdirs
 
 from libero_mjx.errors import InvalidValueError, MissingFileError
 
+_Schema = TypeVar("_Schema")
 MAX_JSON_BYTES = 256 << 20
 _PACKAGE = Path(__file__).parents[1]
 
@@ -79,3 +81,11 @@ def read_versioned_json(path: Path, known_version: int) -> dict[str, Any]:
             f"{path}: 'format_version' is {version!r}, and this release reads {known_version}."
         )
     return content
+
+
+def validated(content: object, schema: type[_Schema], complaint: str) -> _Schema:
+    """Builds `schema` from JSON's values. An error is `complaint` and the key that is wrong."""
+    try:
+        return msgspec.convert(content, schema, str_keys=True)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InvalidValueError(f"{complaint}: {error}.") from None

@@ -15,12 +15,12 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from libero_mjx._jax.batching import select
-from libero_mjx._jax.tables import row
+from libero_mjx._jax.tables import PyTree, row, stack
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
 from libero_mjx.env.task import Env, make
 from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.state import State, unobserved
-from libero_mjx.training.replay import Episode
+from libero_mjx.training.replay import Recording
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _measure(
 class Timeline:
     """Episodes laid end to end in a loop, with the state before each action."""
 
-    def __init__(self, env: Env, episodes: Sequence[Episode]) -> None:
+    def __init__(self, env: Env, episodes: Sequence[Recording]) -> None:
         states, actions, is_first = [], [], []
         for episode in episodes:
             state = env.reset_from(episode.init_state, episode.fixture_poses)
@@ -124,18 +124,18 @@ class Timeline:
                     actions.append(action)
                     is_first.append(t == SETTLE_STEPS)
                 state = env.step(state, action)
-        self.states: State = jax.tree.map(lambda *rows: np.stack(rows), *states)
+        self.states: State = stack(states)
         self.actions, self.is_first = np.array(actions), np.array(is_first)
 
     def play(
-        self, step: Callable[[State, Any], State], num_envs: int, seconds: float
+        self, step: Callable[[State, jax.Array], State], num_envs: int, seconds: float
     ) -> tuple[float, int]:
         """Steps a second, and faults. The envs start evenly spread over the loop."""
         length = len(self.actions)
         table: Any = self.states, self.actions, self.is_first
 
         @jax.jit
-        def advance(state: State, phase: jax.Array, faults: jax.Array) -> Any:
+        def advance(state: State, phase: jax.Array, faults: jax.Array) -> PyTree:
             recorded, action, is_first = row(table, phase)
             moved = step(select(is_first, recorded, state), action)
             faults += (moved.fault & ~state.fault).sum()
@@ -149,8 +149,8 @@ class Timeline:
         steps, started = 0, time.perf_counter()
         while steps < 3 or time.perf_counter() - started < seconds:
             for _ in range(round_steps):
-                carry, seen = advance(*carry)
-            jax.block_until_ready((carry, seen))
+                carry, outputs = advance(*carry)
+            jax.block_until_ready((carry, outputs))
             steps += round_steps
         return steps * num_envs / (time.perf_counter() - started), int(carry[2])
 
@@ -165,7 +165,7 @@ class Timeline:
         return counts
 
 
-def _seconds(action: Callable[[], Any]) -> float:
+def _seconds(action: Callable[[], object]) -> float:
     started = time.perf_counter()
     jax.block_until_ready(action())
     return time.perf_counter() - started

@@ -10,7 +10,7 @@ from libero_mjx.protocols import HOLD_OPEN
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.stored import load_starts, task_folder
-from libero_mjx.training.replay import Episode, load_episodes
+from libero_mjx.training.replay import Recording, load_episodes
 
 TASKS = ("libero_spatial/0", "libero_object/0", "libero_goal/0", "libero_10/0")
 SETTLE_STEPS = 10  # every episode begins with these, and they are not timed
@@ -19,18 +19,18 @@ _RANDOM_STEPS = 100
 _RECORDINGS = Path(__file__).with_name("episodes")
 
 
-def recorded_episode(task: str) -> Episode:
+def recorded_episode(task: str) -> Recording:
     """A scripted success, recorded on upstream. There is one for each of `TASKS`."""
     return load_episodes([_RECORDINGS / f"{catalog.stock_name(task)}.npz"])[0]
 
 
-def workloads(task: str) -> dict[str, list[Episode]]:
+def workloads(task: str) -> dict[str, list[Recording]]:
     """Random actions from the first official starts, and the task's recording if there is one."""
     spec = catalog.get_task_spec(task)
     starts = load_starts(spec, compile_scene(spec), task_folder(spec), corrected=False)
     settle, rng = np.tile(HOLD_OPEN, (SETTLE_STEPS, 1)), np.random.default_rng(0)
     random = [
-        Episode(
+        Recording(
             path=Path("random"),
             spec=spec,
             init_state=starts.flat_states()[index],

@@ -28,10 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         # No abbreviations: one that works today could be ambiguous once a flag is added.
         subparser = subparsers.add_parser(
-            name,
-            help=command.__doc__,
-            description=command.__doc__,
-            allow_abbrev=False,
+            name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         command.add_arguments(subparser)
         if name not in _WITHOUT_RESULTS:

@@ -54,8 +54,7 @@ def run(args: argparse.Namespace) -> int:
                 f"{path} is of another variant, source or settings. Choose another folder."
             )
     left = [spec for spec, path in notes.items() if not path.exists()]
-    cameras = args.cameras is not None and (args.cameras or True)
-    settings = {"cameras": cameras, "image_size": args.image_size, "seed": args.seed}
+    settings = {"cameras": common.cameras(args), "image_size": args.image_size, "seed": args.seed}
     settings |= common.env_settings(args)
     with progress_bar("Variants", len(left), True) as advance:
         for made in augment_demonstrations(demos, left, **settings) if left else ():
@@ -71,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         common.print_json({"demonstrations": len(demos), "kept": kept, "not_run": lacking})
     else:
-        common.print_table(["Variant", f"Kept of {len(demos)}"], kept.items())
+        common.print_table([{"Variant": v, f"Kept of {len(demos)}": n} for v, n in kept.items()])
         for name, missing in lacking.items():
             print(f"Not run: {name} needs the object {' and '.join(missing)}.")
         print(f"{sum(kept.values())} demonstrations are in {folder}")

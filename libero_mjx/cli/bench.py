@@ -53,37 +53,22 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(", ".join(f"{key} {value}" for key, value in machine.items()))
         common.print_table(
-            (
-                "Task",
-                "Actions",
-                "Engine",
-                "Envs",
-                "Steps/s",
-                "Compile",
-                "First step",
-                "Reset / step",
-                "Memory",
-                "Contacts, mean / most",
-                "Faults",
-            ),
             [
-                (
-                    *(
-                        r.task,
-                        r.workload,
-                        r.engine + (f" + {r.renderer}" if r.renderer else ""),
-                        r.num_envs,
-                    ),
-                    f"{r.steps_per_second:,.0f}",
-                    f"{r.compile_seconds:.1f} s",
-                    f"{r.first_step_seconds:.1f} s",
-                    f"{r.reset_in_steps:.1%}",
-                    f"{r.peak_memory_mb:,.0f} MB",
-                    f"{r.mean_contacts:.0f} / {r.most_contacts}",
-                    r.faults,
-                )
+                {
+                    "Task": r.task,
+                    "Actions": r.workload,
+                    "Engine": r.engine + (f" + {r.renderer}" if r.renderer else ""),
+                    "Envs": r.num_envs,
+                    "Steps/s": f"{r.steps_per_second:,.0f}",
+                    "Compile": f"{r.compile_seconds:.1f} s",
+                    "First step": f"{r.first_step_seconds:.1f} s",
+                    "Reset / step": f"{r.reset_in_steps:.1%}",
+                    "Memory": f"{r.peak_memory_mb:,.0f} MB",
+                    "Contacts, mean / most": f"{r.mean_contacts:.0f} / {r.most_contacts}",
+                    "Faults": r.faults,
+                }
                 for r in results
-            ],
+            ]
         )
     if args.plot:
         from libero_mjx.benchmark.plot import plot

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
 
     results = evaluate_boss(
         sweeps.policy(args),
-        common.tasks(args) if args.suite or args.task else None,
+        common.tasks_if_any(args),
         variants=args.variants,
         boss_root=args.boss_root,
         **sweeps.options(args),

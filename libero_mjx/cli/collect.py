@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
                     args.episodes,
                     seed=args.seed,
                     noise=args.noise,
-                    cameras=args.cameras is not None and (args.cameras or True),
+                    cameras=common.cameras(args),
                     image_size=args.image_size,
                     on_success=lambda: advance(1),
                 )
@@ -55,5 +55,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         common.print_json({"files": written})
     else:
-        common.print_table(("File", "Demonstrations", "Steps"), [list(r.values()) for r in written])
+        common.print_table([{key.capitalize(): row[key] for key in row} for row in written])
     return int(len(written) < len(specs))

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,27 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def tasks(args: argparse.Namespace) -> list[str]:
-    if not args.suite and not args.task:
+    if not (named := tasks_if_any(args)):
         raise InvalidValueError("Name the tasks, with --suite or --task.")
-    return [name for suite in args.suite for name in get_suite_task_names(suite)] + args.task
+    return named
+
+
+def tasks_if_any(args: argparse.Namespace) -> list[str] | None:
+    of_suites = [name for suite in args.suite for name in get_suite_task_names(suite)]
+    return of_suites + args.task or None
+
+
+def cameras(args: argparse.Namespace) -> list[str] | bool:
+    """A bare --cameras means both."""
+    return args.cameras is not None and (args.cameras or True)
+
+
+def require_new_bundle_folders(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        if (folder.is_dir() and any(folder.iterdir())) or folders.count(folder) > 1:
+            raise InvalidValueError(
+                f"{folder} already exists. Remove it, or choose another --bundle-root."
+            )
 
 
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,10 +91,12 @@ def print_json(result: object) -> None:
     print(json.dumps(result, indent=1))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD)
+def print_table(rows: Sequence[Mapping[str, object]]) -> None:
+    """Each row gives its cells by their headings."""
+    headings = dict.fromkeys(heading for row in rows for heading in row)
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD)
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(_cell(row.get(heading)) for heading in headings))
     # Names stay text, and in a pipe they stay on one line.
     Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000

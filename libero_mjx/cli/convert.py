@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from libero_mjx import catalog
-from libero_mjx.cli.common import print_json
-from libero_mjx.errors import InvalidValueError
+from libero_mjx.cli.common import print_json, require_new_bundle_folders
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +21,7 @@ def run(args: argparse.Namespace) -> int:
 
     spec = catalog.resolve_task(args.task_name or args.file.stem)
     folder = task_folder(spec, args.bundle_root)
-    if folder.is_dir() and any(folder.iterdir()):
-        raise InvalidValueError(
-            f"{folder} already exists. Remove it, or choose another --bundle-root."
-        )
+    require_new_bundle_folders([folder])
     count = len(convert_init_file(spec, compile_scene(spec), args.file, folder).init_ids)
     if args.json:
         print_json({"bundle": str(folder / "state-bundle"), "starts": count})

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         index = run_counterfactual(
             args.run_dir,
-            common.tasks(args) if args.suite or args.task else None,
+            common.tasks_if_any(args),
             manifest=args.manifest,
             task_keys=args.task_key,
             num_starts=args.num_starts,
@@ -47,20 +47,15 @@ def run(args: argparse.Namespace) -> int:
 def _show(index: dict[str, Any], as_json: bool) -> None:
     if as_json:
         common.print_json(index)
-        return
-    headers = "Hand separation, m", "Object separation", "No-op drift, m", "Restore error"
-    common.print_table(("Task", "Status", *headers), map(_row, index["tasks"]))
+    else:
+        common.print_table(list(map(_row, index["tasks"])))
 
 
-def _row(record: dict[str, Any]) -> list[Any]:
-    if "metrics" not in record:
-        return [record["key"], record["status"]]
-    metrics = record["metrics"]
-    return [
-        record["key"],
-        record["status"],
-        f"{metrics['mean_final_eef_pairwise_distance']:.6f}",
-        f"{metrics['mean_final_object_pairwise_distance']:.6f}",
-        f"{metrics['noop_final_eef_drift']:.2e}",
-        record["validation"]["max_state_abs_error"],
-    ]
+def _row(record: dict[str, Any]) -> dict[str, str]:
+    row = {"Task": record["key"], "Status": record["status"]}
+    if metrics := record.get("metrics"):
+        row["Hand separation, m"] = f"{metrics['mean_final_eef_pairwise_distance']:.6f}"
+        row["Object separation"] = f"{metrics['mean_final_object_pairwise_distance']:.6f}"
+        row["No-op drift, m"] = f"{metrics['noop_final_eef_drift']:.2e}"
+        row["Restore error"] = record["validation"]["max_state_abs_error"]
+    return row

@@ -35,5 +35,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         common.print_json({"manifest": str(path), "tried_for_each": tried, "admitted": counts})
     else:
-        common.print_table(["Event", f"Admitted of {tried}"], counts.items())
+        common.print_table([{"Event": e, f"Admitted of {tried}": n} for e, n in counts.items()])
     return 0

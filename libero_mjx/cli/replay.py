@@ -35,40 +35,22 @@ def run(args: argparse.Namespace) -> int:
     reached, faults = sum(r.success for r in results), sum(r.fault for r in results)
     if args.json:
         rows = list(map(dataclasses.asdict, results))
-        common.print_json(
-            {
-                "engine": suite.engine,
-                "successes": reached,
-                "faults": faults,
-                **video,
-                "episodes": rows,
-            }
-        )
+        totals = {"engine": suite.engine, "successes": reached, "faults": faults}
+        common.print_json({**totals, **video, "episodes": rows})
         return int(faults > 0)
     common.print_table(
-        (
-            "Episode",
-            "Steps",
-            "Recorded success",
-            "Success",
-            "At step",
-            "Arm drift, mrad",
-            "Object drift, mm",
-        ),
         [
-            (
-                Path(*Path(r.file).parts[-2:]),
-                r.steps,
-                r.recorded_success,
-                "fault" if r.fault else r.success,
-                r.success_step,
-                *(
-                    None if drift is None else f"{1000 * drift:.2f}"
-                    for drift in (r.arm_drift, r.object_drift)
-                ),
-            )
+            {
+                "Episode": Path(*Path(r.file).parts[-2:]),
+                "Steps": r.steps,
+                "Recorded success": r.recorded_success,
+                "Success": "fault" if r.fault else r.success,
+                "At step": r.success_step,
+                "Arm drift, mrad": _thousandths(r.arm_drift),
+                "Object drift, mm": _thousandths(r.object_drift),
+            }
             for r in results
-        ],
+        ]
     )
     print(
         f"{reached} of {len(results)} episodes reach the goal on {suite.engine}; {faults} faulted."
@@ -76,3 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if args.video:
         print(f"Wrote {args.video}, drawn by {suite.renderer}")
     return int(faults > 0)
+
+
+def _thousandths(drift: float | None) -> str | None:
+    return None if drift is None else f"{1000 * drift:.2f}"

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from libero_mjx import catalog
 from libero_mjx.cli import common
-from libero_mjx.errors import InvalidValueError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,11 +21,7 @@ def run(args: argparse.Namespace) -> int:
 
     specs = catalog.resolve_any(common.tasks(args))
     folders = [task_folder(spec, args.bundle_root) for spec in specs]
-    for folder in folders:
-        if (folder.is_dir() and any(folder.iterdir())) or folders.count(folder) > 1:
-            raise InvalidValueError(
-                f"{folder} already exists. Remove it, or choose another --bundle-root."
-            )
+    common.require_new_bundle_folders(folders)
     write_sampled_bundles(specs, folders, args.num_starts, args.seed, args.settle_steps)
     bundles = [str(folder / "state-bundle") for folder in folders]
     if args.json:

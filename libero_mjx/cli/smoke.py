@@ -34,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
     import jax
     import numpy as np
 
+    from libero_mjx._jax.tables import stack, take
     from libero_mjx.env.task import make
     from libero_mjx.render.video import Film
 
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     init_ids = args.init_ids or np.resize(env.init_ids, count).tolist()
     distinct, rows = np.unique(init_ids, return_inverse=True)
     starts = jax.device_get([env.reset_to(init_id) for init_id in distinct.tolist()])
-    state = jax.tree.map(lambda *fields: np.stack(fields)[rows], *starts)
+    state = take(stack(starts), rows)
     film = Film(env.simulator.cameras, args.video, args.camera, args.size)
     film.add(state)
     rng = np.random.default_rng(abs(args.seed))

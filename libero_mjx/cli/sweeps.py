@@ -97,8 +97,9 @@ def show(results: Results, args: argparse.Namespace) -> int:
 
 def print_rows(rows: Rows) -> None:
     columns = display.columns(rows)
-    cells = [[display.cell(column, row.get(column)) for column in columns] for row in rows]
-    common.print_table(list(map(display.heading, columns)), cells)
+    common.print_table(
+        [{display.heading(c): display.cell(c, row.get(c)) for c in columns} for row in rows]
+    )
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -31,5 +31,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(rows)
     else:
-        print_table(("Task", "Name"), [(row["id"], row["name"]) for row in rows])
+        print_table([{"Task": row["id"], "Name": row["name"]} for row in rows])
     return 0

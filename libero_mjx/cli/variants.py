@@ -26,16 +26,13 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.studies.boss.variants import generate_variants
 
     settings = {name: vars(args)[name] for name in ("changes", "count", "objects", "seed")}
-    tasks = common.tasks(args) if args.suite or args.task else None
-    variants = generate_variants(tasks, **settings, progress=True)
+    variants = generate_variants(common.tasks_if_any(args), **settings, progress=True)
     write_suite(root, suite, variants)
-    counts, folder = (
-        {name: len(specs) for name, specs in variants.items()},
-        root / "bddl_files" / suite,
-    )
+    counts = {name: len(specs) for name, specs in variants.items()}
+    folder = root / "bddl_files" / suite
     if args.json:
         common.print_json({"folder": str(folder), "total": sum(counts.values()), "tasks": counts})
     else:
-        common.print_table(["Task", "Variants"], counts.items())
+        common.print_table([{"Task": task, "Variants": n} for task, n in counts.items()])
         print(f"{sum(counts.values())} variants are in {folder}")
     return 0

@@ -16,7 +16,8 @@ from libero_mjx.goals.table import UP_HEIGHT, Atom, GoalTable, Test, goal_table
 from libero_mjx.goals.touch import touching
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
-from libero_mjx.scene.frames import dot, locate, rotate
+from libero_mjx.scene.frames import locate
+from libero_mjx.scene.rotations import dot, rotate
 
 _EXTRA_DEPTH = np.array([0, 0, 0.01], np.float32)
 

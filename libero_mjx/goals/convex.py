@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from libero_mjx.scene.frames import dot
-from libero_mjx.scene.rotations import length
+from libero_mjx._jax.tables import Array
+from libero_mjx.scene.rotations import dot, length
 
 _MOST_ROUNDS = 48
 _TINY = 1e-30
@@ -20,13 +20,13 @@ _GEOM = mujoco.mjtGeom
 class Solids(NamedTuple):
     """Geoms in their own frames, each the sum of a box, an ellipsoid, a hull and a ball."""
 
-    is_curved: Any  # anything but a box
-    box: Any
-    ellipsoid: Any
-    ball: Any
+    is_curved: Array  # anything but a box
+    box: Array
+    ellipsoid: Array
+    ball: Array
     # Of all the hulls. MuJoCo centres a mesh, so the origin, which pads them, is inside each.
-    vertices: Any
-    owners: Any
+    vertices: Array
+    owners: Array
 
 
 def solids_of(model: mujoco.MjModel, geoms: np.ndarray) -> Solids:

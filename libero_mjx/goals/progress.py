@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.goals.table import UP_HEIGHT, Atom, Test, goal_table
 from libero_mjx.scene.frames import Frame, Frames, locate
@@ -22,18 +22,18 @@ _REACH_METRES, _MOVE_METRES = 0.2, 0.3
 class Junction(NamedTuple):
     """An And or an Or of a goal whose every Not is moved down to the atoms."""
 
-    atom_weights: Any
-    junction_weights: Any  # of earlier ones
-    is_or: Any
+    atom_weights: Array
+    junction_weights: Array  # of earlier ones
+    is_or: Array
 
 
 class ProgressTable(NamedTuple):
     atoms: Atom
-    is_negated: Any
+    is_negated: Array
     handles: Frame  # for each joint of each atom
-    joint_spans: Any
+    joint_spans: Array
     junctions: Junction
-    root: Any
+    root: Array
 
 
 def progress_table(spec: TaskSpec, model: mujoco.MjModel) -> ProgressTable:

@@ -1,12 +1,12 @@
 """Resolves the names in a goal against the scene, and lays the goal out as arrays."""
 
 import enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.errors import suggest
 from libero_mjx.goals.touch import Boxes, boxes_of
@@ -43,30 +43,30 @@ class Test(enum.IntEnum):
 
 
 class Atom(NamedTuple):
-    test: Any
+    test: Array
     subject: Frame
     target: Frame
-    half_size: Any  # of a target region
-    needs_touch: Any
+    half_size: Array  # of a target region
+    needs_touch: Array
     subject_boxes: Boxes
     target_boxes: Boxes
-    joint_addresses: Any
-    joint_present: Any
-    joint_interval: Any
+    joint_addresses: Array
+    joint_present: Array
+    joint_interval: Array
 
 
 class Gate(NamedTuple):
     """And, Or and Not alike: true if a weighted sum of atoms and earlier gates is high enough."""
 
-    atom_weights: Any
-    gate_weights: Any
-    level: Any
+    atom_weights: Array
+    gate_weights: Array
+    level: Array
 
 
 class GoalTable(NamedTuple):
     atoms: Atom
     gates: Gate
-    root: Any  # the gate that is the whole goal
+    root: Array  # the gate that is the whole goal
 
 
 class _Place(NamedTuple):

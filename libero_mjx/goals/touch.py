@@ -5,7 +5,7 @@ same answer, at a reset too, and for sleeping objects, which have no contacts in
 Other shapes are tested exactly where their bounding boxes overlap.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,10 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.goals.convex import Solids, farthest, reaches_origin, solids_of
-from libero_mjx.scene.frames import Frame, Frames, dot, locate, rotate
+from libero_mjx.scene.frames import Frame, Frames, locate
+from libero_mjx.scene.rotations import dot, rotate
 
 # An object at rest sinks about 1e-7 m into its support, which float32 cannot resolve.
 TOLERANCE = 1e-5
@@ -23,9 +24,9 @@ TOLERANCE = 1e-5
 
 class Boxes(NamedTuple):
     frames: Frame
-    half_sizes: Any
-    margins: Any
-    present: Any
+    half_sizes: Array
+    margins: Array
+    present: Array
     solids: Solids | None = None  # what is in the boxes; None if each is its box
 
 

@@ -38,7 +38,7 @@ class Gr00tPolicy(HostPolicy):
 
     cameras = ("agentview", "eye_in_hand")
     protocol = "groot"
-    lanes = 2
+    batches_in_flight = 2
 
     def __init__(
         self,

@@ -22,7 +22,7 @@ class HostPolicy:
     # What a server's model was trained on, which holds under any protocol.
     protocol: str | None = None
     # Batches in turn: while one waits for its answers, the other is simulated.
-    lanes = 1
+    batches_in_flight = 1
 
     def connect(self) -> contextlib.AbstractContextManager[Ask]:
         raise NotImplementedError

@@ -40,7 +40,7 @@ class OpenPiPolicy(HostPolicy):
 
     cameras = ("agentview", "eye_in_hand")
     protocol = "openpi"
-    lanes = 2
+    batches_in_flight = 2
 
     def __init__(
         self,

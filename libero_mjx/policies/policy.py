@@ -2,17 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from libero_mjx._jax.tables import PyTree
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.state import State
 
 
-def _no_memory(params: Any, state: State, key: jax.Array) -> None:
+def _no_memory(params: PyTree, state: State, key: jax.Array) -> None:
     return None
 
 
@@ -30,16 +30,16 @@ class Policy:
         name: What results call the policy.
     """
 
-    act: Callable[[Any, Any, State, jax.Array], tuple[Any, jax.Array]]
-    init: Callable[[Any, State, jax.Array], Any] = _no_memory
+    act: Callable[[PyTree, PyTree, State, jax.Array], tuple[PyTree, jax.Array]]
+    init: Callable[[PyTree, State, jax.Array], PyTree] = _no_memory
     _: dataclasses.KW_ONLY
-    params: Any = None
+    params: PyTree = None
     cameras: Sequence[str] = ()
     image_size: int | None = None
     name: str | None = None
 
 
-def checked_chunk(result: Any) -> tuple[Any, jax.Array]:
+def checked_chunk(result: PyTree) -> tuple[PyTree, jax.Array]:
     """What `act` returned, with the actions in shape (H, 7)."""
     if not isinstance(result, tuple) or len(result) != 2:
         raise InvalidValueError("A Policy's act must return (memory, actions).")

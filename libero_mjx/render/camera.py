@@ -9,8 +9,7 @@ import numpy as np
 from flax import struct
 
 from libero_mjx.errors import InvalidTypeError, InvalidValueError
-from libero_mjx.scene.frames import dot, rotate
-from libero_mjx.scene.rotations import about_z, multiply
+from libero_mjx.scene.rotations import about_z, dot, multiply, rotate
 from libero_mjx.variation import Variation
 
 Size = int | tuple[int, int]

@@ -8,6 +8,7 @@ import jax
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import take
 from libero_mjx.render import gl_context
 from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, Shot, drawn_geoms
 
@@ -28,7 +29,7 @@ class OpenGlRenderer:
             gl_context.context().make_current()
             result = np.zeros(pictures.shape, dtype)
             for env, index in enumerate(scene):
-                shot = jax.tree.map(lambda field, env=env: field[env], shots)
+                shot = take(shots, env)
                 result[env] = painters[index].paint(shot, axes[env], size, output)[::-1]
             return result
 

@@ -1,21 +1,22 @@
 """A scene as it is drawn, and where its geoms are in a state."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.camera import Camera
 from libero_mjx.scene import panda
 from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.compiler import build_scene, root_body
-from libero_mjx.scene.frames import Frame, Frames, dot, locate
+from libero_mjx.scene.frames import Frame, Frames, locate
 from libero_mjx.scene.layout import layout_of, workspace_regions
+from libero_mjx.scene.rotations import dot
 from libero_mjx.variation import Variation
 
 # The shape of a pixel and its type, for each kind of picture.
@@ -29,12 +30,12 @@ class Props(NamedTuple):
     """The drawn geoms of one scene."""
 
     frames: Frame
-    rgba: Any
-    own_rgb: Any  # the geom's, where `rgba` may be its material's
-    instance: Any
+    rgba: Array
+    own_rgb: Array  # the geom's, where `rgba` may be its material's
+    instance: Array
     # A burner is drawn only while this joint is past the stove's threshold.
-    is_burner: Any
-    switch_address: Any
+    is_burner: Array
+    switch_address: Array
 
 
 class Shot(NamedTuple):

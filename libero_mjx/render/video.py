@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from libero_mjx._jax.tables import take
 from libero_mjx._util.files import writing
 from libero_mjx.errors import InvalidValueError, UnavailableError
 from libero_mjx.render.cameras import Cameras
@@ -42,9 +43,7 @@ class Film:
     def add(self, states: State) -> None:
         """One frame, of the batch's first `MAX_ENVS` envs."""
         if self._path is not None:
-            self._frames.append(
-                grid(np.asarray(self._render(jax.tree.map(lambda x: x[:MAX_ENVS], states))))
-            )
+            self._frames.append(grid(np.asarray(self._render(take(states, slice(MAX_ENVS))))))
 
     def save(self) -> dict[str, str]:
         """Returns what a result should record of the video."""

@@ -1,6 +1,6 @@
 """World poses of chosen bodies, sites and geoms, from qpos, in JAX. Quaternions are wxyz."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
+from libero_mjx._jax.tables import Array
+from libero_mjx.scene.rotations import Pose, dot
 
 _IDENTITY = np.array([0, 0, 0, 1, 0, 0, 0], np.float32)
 
@@ -18,14 +20,14 @@ class Frame(NamedTuple):
     Fields may share leading axes. Padding with zeros adds joints that do nothing.
     """
 
-    root_kind: Any  # 0 the world, 1 a free joint, 2 a fixture
-    root_index: Any  # into qpos, or into the fixture poses
-    joint_address: Any
-    joint_is_hinge: Any
-    joint_axis: Any  # these and the rest pose are in the root's frame, with all joints at zero
-    joint_anchor: Any
-    rest_pos: Any
-    rest_quat: Any
+    root_kind: Array  # 0 the world, 1 a free joint, 2 a fixture
+    root_index: Array  # into qpos, or into the fixture poses
+    joint_address: Array
+    joint_is_hinge: Array
+    joint_axis: Array  # these and the rest pose are in the root's frame, with all joints at zero
+    joint_anchor: Array
+    rest_pos: Array
+    rest_quat: Array
 
 
 class Frames:
@@ -39,17 +41,10 @@ class Frames:
         data.mocap_pos[:], data.mocap_quat[:] = _IDENTITY[:3], _IDENTITY[3:]
         mujoco.mj_kinematics(model, data)
 
-    def on_body(self, body: int, pos: Any = _IDENTITY[:3], quat: Any = _IDENTITY[3:]) -> Frame:
+    def on_body(self, body: int, pos: Array = _IDENTITY[:3], quat: Array = _IDENTITY[3:]) -> Frame:
         model, data = self._model, self.data
-        rest_pos, rest_quat = np.zeros(3), np.zeros(4)
-        mujoco.mju_mulPose(
-            rest_pos,
-            rest_quat,
-            data.xpos[body],
-            data.xquat[body],
-            np.float64(pos),
-            np.float64(quat),
-        )
+        rest_pos, rest_quat, own = np.zeros(3), np.zeros(4), (np.float64(pos), np.float64(quat))
+        mujoco.mju_mulPose(rest_pos, rest_quat, data.xpos[body], data.xquat[body], *own)
         root = model.body_rootid[body]
         kind, index = (2, model.body_mocapid[root]) if model.body_mocapid[root] >= 0 else (0, 0)
         joints: list[int] = []
@@ -78,20 +73,20 @@ class Frames:
 
 
 @jax.jit
-def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The frame's position and quaternion. The quaternion has the sign that MuJoCo gives it."""
+def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> Pose:
+    """The frame in the world. The quaternion has the sign that MuJoCo gives it."""
 
-    def move(pose: tuple[jax.Array, jax.Array], joint: Any) -> tuple[Any, None]:
+    def move(pose: Pose, joint: tuple[Array, ...]) -> tuple[Pose, None]:
         address, is_hinge, axis, anchor = joint
         angle, shift = jnp.where(is_hinge, qpos[address], 0), jnp.where(is_hinge, 0, qpos[address])
         sin, cos = materialise((jnp.sin(angle / 2)[..., None], jnp.cos(angle / 2)[..., None]))
-        turn = jnp.concatenate([cos, sin * axis], axis=-1)
-        return _compose(anchor + shift[..., None] * axis, turn, pose[0] - anchor, pose[1]), None
+        outer = Pose(anchor + shift[..., None] * axis, jnp.concatenate([cos, sin * axis], axis=-1))
+        return _compose(outer, Pose(pose.pos - anchor, pose.quat)), None
 
     joint_axis = jnp.ndim(frame.root_kind)
     joints = (frame.joint_address, frame.joint_is_hinge, frame.joint_axis, frame.joint_anchor)
     joints = jax.tree.map(lambda field: jnp.moveaxis(field, joint_axis, 0), joints)
-    pose = jnp.asarray(frame.rest_pos), jnp.asarray(frame.rest_quat)
+    pose = Pose(jnp.asarray(frame.rest_pos), jnp.asarray(frame.rest_quat))
     if len(joints[0]):
         pose, _ = jax.lax.scan(move, pose, joints, reverse=True)
 
@@ -100,26 +95,9 @@ def locate(frame: Frame, qpos: jax.Array, fixture_poses: jax.Array) -> tuple[jax
     root = roots[jnp.where(frame.root_kind == 0, 0, 7 + start)[..., None] + np.arange(7)]
     quat = root[..., 3:]
     quat = materialise(quat / jnp.sqrt(dot(quat, quat))[..., None])
-    return materialise(_compose(root[..., :3], quat, *pose))
-
-
-def dot(a: jax.Array, b: jax.Array | np.ndarray) -> jax.Array:
-    """Over the last axis, with no matrix unit involved: a GPU's would round to TF32."""
-    first, *others = jnp.unstack(a * b, axis=-1)
-    return sum(others, first)
+    return materialise(_compose(Pose(root[..., :3], quat), pose))
 
 
 @jax.jit
-def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
-    twice = materialise(2 * jnp.cross(quat[..., 1:], vector))
-    return vector + quat[..., :1] * twice + jnp.cross(quat[..., 1:], twice)
-
-
-@jax.jit
-def _compose(
-    outer_pos: jax.Array, outer: jax.Array, inner_pos: jax.Array, inner: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    w = outer[..., :1] * inner[..., :1] - dot(outer[..., 1:], inner[..., 1:])[..., None]
-    xyz = outer[..., :1] * inner[..., 1:] + inner[..., :1] * outer[..., 1:]
-    xyz += jnp.cross(outer[..., 1:], inner[..., 1:])
-    return outer_pos + rotate(outer, inner_pos), jnp.concatenate([w, xyz], axis=-1)
+def _compose(outer: Pose, inner: Pose) -> Pose:
+    return outer.compose(inner)

@@ -1,24 +1,25 @@
 """What a policy sees of the state, cameras aside."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import row
+from libero_mjx._jax.tables import Array, row
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
-from libero_mjx.scene.frames import Frame, Frames, dot, locate
+from libero_mjx.scene.frames import Frame, Frames, locate
+from libero_mjx.scene.rotations import dot
 
 
 class Observed(NamedTuple):
     """Where one scene keeps what is observed."""
 
     hand: Frame  # the grip site's position with the hand body's orientation, as upstream reports
-    object_addresses: Any
-    object_present: Any
+    object_addresses: Array
+    object_present: Array
 
 
 def observed_in(spec: TaskSpec, model: mujoco.MjModel) -> Observed:

@@ -3,18 +3,18 @@
 import dataclasses
 import functools
 import hashlib
-import io
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import pad_to, stack_padded
-from libero_mjx._util.archives import read_npz
+from libero_mjx._jax.batching import in_batches
+from libero_mjx._jax.tables import pad_to, stack, stack_padded
+from libero_mjx._util.archives import npz_bytes, read_npz
 from libero_mjx._util.files import cache_dir, write_atomically
 from libero_mjx.errors import LiberoError
 from libero_mjx.physics.fused_limits import refusal_of_fused
@@ -60,25 +60,20 @@ def settled_starts(simulator: "Simulator", starts: Mapping[int, Starts]) -> list
 def _unsettled(simulator: "Simulator", task_id: int, starts: Starts) -> State:
     rows = zip(starts.qpos, starts.qvel, starts.fixture_poses, strict=True)
     bank = stack_padded([simulator.new_state(task_id, 0.0, *values) for values in rows])
-    init_ids: Any = starts.init_ids.astype(np.int32)
-    return dataclasses.replace(bank, init_id=init_ids)
+    return bank.replace(init_id=starts.init_ids.astype(np.int32))
 
 
 def _settle(
     advance: Callable[[State, np.ndarray, np.ndarray], State], bank: State, protocol: Protocol
 ) -> State:
-    count = len(bank.qpos)
     action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
-    parts = []
-    # Batches of one size compile once. The rows that fill up the last are skipped.
-    for first in range(0, count, _SETTLED_AT_ONCE):
-        rows = np.arange(first, first + _SETTLED_AT_ONCE)
-        state = jax.tree.map(lambda field, rows=rows: field[rows % count], bank)
+
+    def settle(state: State, is_real: np.ndarray) -> State:
         for _ in range(protocol.settle_steps):
-            state = advance(state, action, rows < count)
-        parts.append(jax.device_get(state))
-    settled = jax.tree.map(lambda *fields: np.concatenate(fields)[:count], *parts)
-    return dataclasses.replace(settled, steps=bank.steps)
+            state = advance(state, action, is_real)
+        return state
+
+    return stack(in_batches(settle, _SETTLED_AT_ONCE, bank)).replace(steps=bank.steps)
 
 
 def _cache_file(
@@ -114,10 +109,8 @@ def _save(path: Path, bank: State, model: mujoco.MjModel) -> None:
     fields = {name: value for name, value in vars(bank).items() if value is not None}
     fields |= {name: fields[name][:, :width] for name, width in widths.items()}
     del fields["task_id"], fields["variation"]
-    archive = io.BytesIO()
-    np.savez(archive, **fields)
     try:
-        write_atomically(path, archive.getvalue())
+        write_atomically(path, npz_bytes(fields))
     except OSError as error:
         warnings.warn(
             f"Cannot cache settled starts in {path.parent}: {error.strerror}.", stacklevel=1
@@ -130,4 +123,4 @@ def _load(path: Path, like: State) -> State | None:
     except LiberoError:  # missing or damaged
         return None
     padded = {name: pad_to(value, getattr(like, name).shape) for name, value in fields.items()}
-    return dataclasses.replace(like, **padded)
+    return like.replace(**padded)

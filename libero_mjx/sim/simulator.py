@@ -1,6 +1,5 @@
 """Resets, steps and observes the states of some tasks. `Env` and `Suite` are its public faces."""
 
-import dataclasses
 import functools
 import operator
 import weakref
@@ -150,8 +149,7 @@ class Simulator:
         physics, command, cause = (engine or self._engine).advance(
             scene, physics, command, absolute
         )
-        moved = dataclasses.replace(
-            state,
+        moved = state.replace(
             qpos=physics.qpos,
             qvel=physics.qvel,
             warm_start=physics.warm_start,
@@ -161,10 +159,10 @@ class Simulator:
             gripper_command=command.gripper,
             just_reset=command.just_reset,
         )
-        moved = dataclasses.replace(moved, sleep_stamp=sleep_stamp(moved))
+        moved = moved.replace(sleep_stamp=sleep_stamp(moved))
         cause = jnp.where((cause == Fault.NONE) & ~_is_sound(moved), Fault.NOT_FINITE.value, cause)
         state = with_fault(select(runs & (cause == Fault.NONE), moved, state), runs, cause)
-        return dataclasses.replace(state, steps=state.steps + is_due)
+        return state.replace(steps=state.steps + is_due)
 
     def _observed(self, state: State) -> State:
         """A batch with what the caller reads filled in, pictures aside."""
@@ -176,8 +174,7 @@ class Simulator:
         is_bad = ~_is_sound(state) | ~is_sound(obs["object_quat"])
         state = with_fault(state, is_bad, Fault.NOT_FINITE)
         success = holds & ~state.fault
-        return dataclasses.replace(
-            state,
+        return state.replace(
             obs=obs,
             goal=atoms & ~state.fault[:, None],
             success=success,
@@ -190,7 +187,7 @@ class Simulator:
         action = jnp.tile(jnp.array(self.protocol.settle_action, "f4"), (len(state.qpos), 1))
         if count := self.protocol.settle_steps:
             state = jax.lax.fori_loop(0, count, lambda _, s: self.advance(s, action), state)
-        return dataclasses.replace(state, steps=jnp.zeros_like(state.steps))
+        return state.replace(steps=jnp.zeros_like(state.steps))
 
     def _compiled(self, batched: Callable[..., State]) -> Callable[..., State]:
         """A function of a batch as one of a single env, which also draws its pictures."""
@@ -199,7 +196,7 @@ class Simulator:
         @jax.jit
         def observed(*args: State | ArrayLike) -> State:
             state = of_one_env(*args)
-            return dataclasses.replace(state, obs=state.obs | cameras.observe(state))
+            return state.replace(obs=state.obs | cameras.observe(state))
 
         return observed
 
@@ -247,7 +244,7 @@ class Simulator:
         """`reset_from` of the state's own values: the solver and the controller forget."""
         new = self.new_state(state.task_id, state.time, state.qpos, state.qvel, state.fixture_poses)
         kept = {name: vars(state)[name] for name in ("fault", "fault_cause", "variation")}
-        return self._observe(dataclasses.replace(new, **kept))
+        return self._observe(new.replace(**kept))
 
     def new_state(
         self,

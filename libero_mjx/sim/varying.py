@@ -1,6 +1,5 @@
 """Checks the arguments of `vary`, and puts them into a state's variation."""
 
-import dataclasses
 from collections.abc import Mapping
 
 import jax
@@ -22,7 +21,7 @@ def with_physics(state: State, mass: ArrayLike | None, friction: ArrayLike | Non
     friction = factors("friction", state.friction_scale if friction is None else friction)
     masses = jnp.asarray(state.variation.mass).at[FIRST_OBJECT : FIRST_OBJECT + objects].set(mass)
     variation = state.variation.changed(mass=masses, friction=friction)
-    state = dataclasses.replace(state, variation=variation, sleep=jnp.zeros_like(state.sleep))
+    state = state.replace(variation=variation, sleep=jnp.zeros_like(state.sleep))
     is_valid = (mass > 0).all() & (friction > 0) & jnp.isfinite(mass.sum() + friction)
     return _checked(state, is_valid, "The factors on mass and friction must be finite and above 0.")
 
@@ -54,10 +53,10 @@ def with_pictures(
     amounts = jnp.hstack([variation.light, variation.tint.ravel(), variation.noise])
     is_valid = (amounts >= 0).all() & jnp.isfinite(variation.values).all()
     rule = "light, tint and noise must be finite and not below 0, and a camera must be finite."
-    state = _checked(dataclasses.replace(state, variation=variation), is_valid, rule)
+    state = _checked(state.replace(variation=variation), is_valid, rule)
     # Only those that it has: `evaluate` steps the states of an env with cameras without them.
     if any(f"{name}_rgb" in state.obs for name in cameras.observed):
-        return dataclasses.replace(state, obs=state.obs | cameras.observe(state))
+        return state.replace(obs=state.obs | cameras.observe(state))
     return state
 
 

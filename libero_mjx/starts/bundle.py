@@ -1,15 +1,16 @@
 """The state-bundle format: `task.json` and `states.npz`. See docs/starts.md."""
 
 import dataclasses
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import msgspec
 import numpy as np
+from msgspec import Meta, Struct
 
 from libero_mjx._util.archives import npz_bytes, read_npz
-from libero_mjx._util.files import read_versioned_json, write_atomically, write_json
+from libero_mjx._util.files import read_versioned_json, validated, write_atomically, write_json
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, MissingFileError
 
 FORMAT_VERSION = 1
@@ -39,10 +40,42 @@ class Entity(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class StateBundle:
+    """Holds the starts of one task, with a named array for each object and joint."""
+
     task_name: str
     init_ids: tuple[int, ...]
     entities: tuple[Entity, ...]
     arrays: dict[str, np.ndarray]  # row i belongs to init_ids[i]
+
+
+_Name = Annotated[str, Meta(pattern=r"\A\w+\Z")]
+_InitId = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class _StoredEntity(Struct):
+    semantic_name: _Name
+    root_link_name: str | None = None
+    joint_names: tuple[_Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require_distinct("joint_names", self.joint_names)
+        if self.semantic_name != "robot" and not self.root_link_name:
+            raise ValueError("`root_link_name` must be a name")
+
+
+class _Description(Struct):
+    task_name: Annotated[str, Meta(min_length=1)]
+    init_ids: Annotated[tuple[_InitId, ...], Meta(min_length=1, max_length=MAX_STARTS)]
+    entities: Annotated[list[_StoredEntity], Meta(max_length=MAX_ENTITIES)]
+
+    def __post_init__(self) -> None:
+        _require_distinct("init_ids", self.init_ids)
+        _require_distinct("semantic_name", [entity.semantic_name for entity in self.entities])
+
+
+def _require_distinct(key: str, values: Sequence[object]) -> None:
+    if len(set(values)) < len(values):
+        raise ValueError(f"a value of `{key}` is there twice")
 
 
 def load_state_bundle(path: str | Path, expected_task_name: str | None = None) -> StateBundle:
@@ -75,52 +108,9 @@ def save_state_bundle(bundle: StateBundle, folder: Path) -> None:
 
 
 def _read_description(path: Path) -> tuple[str, tuple[int, ...], tuple[Entity, ...]]:
-    def require(holds: object, key: str, rule: str) -> None:
-        if not holds:
-            raise InvalidValueError(f"{path}: {key!r} must be {rule}.")
-
-    content = read_versioned_json(path, FORMAT_VERSION)
-    task_name, init_ids, listed = map(content.get, ("task_name", "init_ids", "entities"))
-    require(isinstance(task_name, str) and task_name, "task_name", "a name")
-    require(
-        isinstance(init_ids, list)
-        and all(type(init_id) is int and 0 <= init_id < 2**31 for init_id in init_ids)
-        and 0 < len(init_ids) == len(set(init_ids)),
-        "init_ids",
-        "a list of distinct integers from 0 up",
-    )
-    require(
-        isinstance(listed, list) and all(isinstance(item, dict) for item in listed),
-        "entities",
-        "a list of objects",
-    )
-    assert task_name and init_ids and listed is not None
-    require(len(init_ids) <= MAX_STARTS, "init_ids", f"at most {MAX_STARTS} starts")
-    require(len(listed) <= MAX_ENTITIES, "entities", f"at most {MAX_ENTITIES} objects")
-    entities: list[Entity] = []
-    for index, item in enumerate(listed):
-        key = f"entities[{index}]"
-        name, root = item.get("semantic_name"), item.get("root_link_name")
-        joints = item.get("joint_names", [])
-        names_so_far = [entity.semantic_name for entity in entities]
-        require(_are_names([*names_so_far, name]), f"{key}.semantic_name", _NAME_RULE)
-        require(_are_names(joints), f"{key}.joint_names", _NAME_RULE)
-        require(
-            name == "robot" or (isinstance(root, str) and root), f"{key}.root_link_name", "a name"
-        )
-        entities.append(Entity(name, root, tuple(joints)))
-    return task_name, tuple(init_ids), tuple(entities)
-
-
-_NAME_RULE = "distinct, and made of letters, digits and underscores"
-
-
-def _are_names(names: object) -> bool:
-    return (
-        isinstance(names, list)
-        and all(isinstance(name, str) and re.fullmatch(r"\w+", name) for name in names)
-        and len(set(names)) == len(names)
-    )
+    read = validated(read_versioned_json(path, FORMAT_VERSION), _Description, f"{path} is damaged")
+    entities = tuple(Entity(**msgspec.structs.asdict(entity)) for entity in read.entities)
+    return read.task_name, read.init_ids, entities
 
 
 def _read_arrays(path: Path, shapes: dict[str, tuple[int, int]]) -> dict[str, np.ndarray]:

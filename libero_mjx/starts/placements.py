@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import Predicate, TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
@@ -19,28 +19,28 @@ _HALF_OPEN = 0.020833
 class Placement(NamedTuple):
     """Puts one entity on a rectangle, measured from the world or from an entity placed before."""
 
-    present: Any
-    is_fixture: Any
-    address: Any  # into qpos, or into the fixture poses
-    reference: Any  # 1 + the position of that earlier placement, or 0
-    offset: Any
-    on_site: Any
+    present: Array
+    is_fixture: Array
+    address: Array  # into qpos, or into the fixture poses
+    reference: Array  # 1 + the position of that earlier placement, or 0
+    offset: Array
+    on_site: Array
     site: Frame
-    rectangles: Any
-    rectangle_count: Any
-    yaw: Any
-    upright: Any
-    avoids_overlap: Any
-    radius: Any
-    bottom: Any
-    top: Any
+    rectangles: Array
+    rectangle_count: Array
+    yaw: Array
+    upright: Array
+    avoids_overlap: Array
+    radius: Array
+    bottom: Array
+    top: Array
 
 
 class StartTable(NamedTuple):
-    lowest_qpos: Any
-    highest_qpos: Any
-    joint_draw: Any  # joints that one fact sets share one random number
-    fixture_poses: Any
+    lowest_qpos: Array
+    highest_qpos: Array
+    joint_draw: Array  # joints that one fact sets share one random number
+    fixture_poses: Array
     placements: Placement
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from libero_mjx._jax.tables import random_index
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import BddlError
-from libero_mjx.scene.frames import locate, rotate
-from libero_mjx.scene.rotations import about_z, length, multiply
+from libero_mjx.scene.frames import locate
+from libero_mjx.scene.rotations import about_z, length, multiply, rotate
 from libero_mjx.starts.placements import Placement, StartTable, placing_facts
 
 # Upstream tries 5,000 spots for an object, and then begins again without end.

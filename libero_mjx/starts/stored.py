@@ -5,14 +5,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from libero_mjx._util.files import read_versioned_json, shipped, write_json
+from libero_mjx._util.files import read_versioned_json, shipped, validated, write_json
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.starts.bundle import (
-    FORMAT_VERSION,
-    load_state_bundle,
-    save_state_bundle,
-)
+from libero_mjx.starts.bundle import FORMAT_VERSION, load_state_bundle, save_state_bundle
 from libero_mjx.starts.convert import Starts, from_bundle, from_flat_states, to_bundle
 from libero_mjx.starts.pruned_init import read_pruned_init
 
@@ -33,10 +29,10 @@ def load_starts(spec: TaskSpec, model: mujoco.MjModel, folder: Path, corrected: 
     bundle = load_state_bundle(bundle_folder, spec.name)
     starts = from_bundle(spec, model, bundle, str(bundle_folder))
     if corrected:
-        path = folder / "corrections.json"
+        corrections, path = load_corrections(folder), folder / "corrections.json"
         try:
-            apply_corrections(starts, model, load_corrections(folder))
-        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+            apply_corrections(starts, model, corrections)
+        except (OverflowError, ValueError) as error:
             raise InvalidValueError(f"{path} does not fit the bundle beside it: {error}") from None
     return starts
 
@@ -65,10 +61,8 @@ def load_corrections(folder: Path) -> Corrections:
     path = folder / "corrections.json"
     if not path.is_file():
         return {}
-    return {
-        name: {int(init_id): pose for init_id, pose in poses.items()}
-        for name, poses in read_versioned_json(path, FORMAT_VERSION)["objects"].items()
-    }
+    objects = read_versioned_json(path, FORMAT_VERSION).get("objects")
+    return validated(objects, Corrections, f"{path} is damaged")
 
 
 def save_corrections(folder: Path, corrections: Corrections) -> None:

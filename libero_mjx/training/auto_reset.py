@@ -1,6 +1,5 @@
 """Episodes without end: one that is over is replaced by a start from a pool, inside `jit`."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -105,7 +104,7 @@ class AutoReset:
         reward = jnp.asarray(self._reward(episode.state, final), jnp.float32)
         terminated = final.success & self._end_on_success
         is_cut = final.fault | (final.steps >= row(self._limits, final.task_id))
-        final = dataclasses.replace(final, terminated=terminated, truncated=is_cut & ~terminated)
+        final = final.replace(terminated=terminated, truncated=is_cut & ~terminated)
         total_reward = episode.total_reward + reward
         transition = Transition(final, reward, final.terminated, final.truncated, total_reward)
 

@@ -1,13 +1,14 @@
 """Records the expert's successes, from sampled starts."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.tables import PyTree, concatenate, take
 from libero_mjx._util.interrupts import uninterrupted
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
@@ -23,6 +24,8 @@ _ATTEMPTS_PER_SUCCESS = 10
 # Noise is held for a few steps, since the arm would average out any that is faster.
 _NOISE_STEPS = 4
 _NOISE_SCALE = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0], np.float32)
+_Attempt = tuple[State, PyTree, jax.Array]  # with the expert's memory, and a key
+_Log = tuple[State, PyTree, PyTree]  # the states before each step, the actions and the labels
 
 
 def collect_demonstrations(
@@ -62,8 +65,7 @@ def collect_demonstrations(
 
 def film(env: BaseEnv, states: State, camera: str, size: int) -> np.ndarray:
     """One picture at a time, so that episodes of any length share one compiled program."""
-    rows = (jax.tree.map(lambda x, t=t: x[t], states) for t in range(len(states.qpos)))
-    return np.stack([env.render(state, camera, size) for state in rows])
+    return np.stack([env.render(take(states, t), camera, size) for t in range(len(states.qpos))])
 
 
 def demonstration(
@@ -75,14 +77,14 @@ def demonstration(
     labels: np.ndarray | None = None,
 ) -> Demonstration:
     """From the states before each action, as NumPy arrays."""
-    seen, vector = states.obs, state_vector(states.obs)
+    fingers, vector = states.obs["gripper_joint_pos"], state_vector(states.obs)
     obs: dict[str, Any] = {
         "ee_pos": vector[:, :3],
         "ee_ori": vector[:, 3:6],
         "ee_states": vector[:, :6],
-        "gripper_states": seen["gripper_joint_pos"],
-        "joint_states": seen["arm_joint_pos"],
-        "robot_states": np.hstack([seen["gripper_joint_pos"], seen["eef_pos"], seen["eef_quat"]]),
+        "gripper_states": fingers,
+        "joint_states": states.obs["arm_joint_pos"],
+        "robot_states": np.hstack([fingers, states.obs["eef_pos"], states.obs["eef_quat"]]),
     }
     model = env.simulator.scenes.model_of(int(states.task_id[0]))
     flat = np.column_stack([states.time, states.qpos[:, : model.nq], states.qvel[:, : model.nv]])
@@ -96,23 +98,18 @@ class _Recorder:
         # Imported late, so that training without the expert does not load it.
         from libero_mjx.policies.expert import expert
 
-        self._env, self._noise, self._simulator, self._policy = (
-            env,
-            noise,
-            env.simulator,
-            expert(env),
-        )
+        self._simulator, self._policy, self._noise = env.simulator, expert(env), noise
         self._begin = jax.jit(jax.vmap(self._first, (0, None)))
         self._continue = jax.jit(jax.vmap(self._some_steps))
 
-    def successes(self, key: jax.Array, task_id: int, wanted: int) -> Any:
-        """Each as its states, actions and labels. Attempt i is the same whatever else is asked."""
+    def successes(self, key: jax.Array, task_id: int, wanted: int) -> Iterator[_Log]:
+        """Attempt i is the same whatever else is asked."""
         limit, found = self._simulator.max_steps[task_id] or _NO_LIMIT, 0
         self._simulator.sample_start(key, task_id)  # raises if the task has no room for an object
         for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, _BATCH):
             keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(_BATCH))
             carry = self._begin(keys, task_id)
-            parts: list[Any] = []
+            parts: list[_Log] = []
             while len(parts) * _STEPS_AT_ONCE < limit:
                 with uninterrupted():
                     carry, part = jax.block_until_ready(self._continue(carry))
@@ -121,33 +118,31 @@ class _Recorder:
                 is_over, is_won = np.asarray(carry[0].success | carry[0].fault), carry[0].success
                 if is_over[np.cumsum(is_won) - is_won < wanted - found].all():
                     break
-            log = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
-            steps = np.asarray(carry[0].steps)
-            for env in np.flatnonzero(
-                np.asarray(carry[0].success) & (steps > 0) & (steps <= limit)
-            ):
+            log = concatenate(parts, axis=1)
+            steps, is_won = jax.device_get((carry[0].steps, carry[0].success))
+            for env in np.flatnonzero(is_won & (steps > 0) & (steps <= limit)):
                 found += 1
-                yield jax.tree.map(lambda x, env=env, steps=steps: x[env, : steps[env]], log)
+                yield take(log, np.s_[env, : steps[env]])
         raise UnavailableError(
             f"The expert solved {self._simulator.specs[task_id].name} in only {found} of "
             f"{first + _BATCH} attempts, and {wanted} demonstrations were asked for."
         )
 
-    def _first(self, key: jax.Array, task_id: Any) -> Any:
+    def _first(self, key: jax.Array, task_id: int) -> _Attempt:
         start_key, key = jax.random.split(key)
-        settled = self._env.settle(self._simulator.sample_start(start_key, task_id))
+        settled = self._simulator.settle(self._simulator.sample_start(start_key, task_id))
         # As a replay will begin, which has only the flat state to go by.
         state = self._simulator.restart(settled)
         return state, self._policy.init(None, state, key), key
 
-    def _some_steps(self, carry: Any) -> Any:
-        def step(carry: Any, _: None) -> Any:
+    def _some_steps(self, carry: _Attempt) -> tuple[_Attempt, _Log]:
+        def step(carry: _Attempt, _: None) -> tuple[_Attempt, _Log]:
             state, memory, key = carry
             memory, label = self._policy.act(None, memory, state, key)
             noise_key = jax.random.fold_in(key, state.steps // _NOISE_STEPS)
             noise = jax.random.normal(noise_key, (7,), jnp.float32)
             action = jnp.clip(label + self._noise * _NOISE_SCALE * noise, -1, 1)
-            after = self._env.simulator.step(state, action, is_due=~state.success)
+            after = self._simulator.step(state, action, is_due=~state.success)
             return (after, memory, key), (state, action, label)
 
         return jax.lax.scan(step, carry, length=_STEPS_AT_ONCE)

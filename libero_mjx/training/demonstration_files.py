@@ -138,8 +138,8 @@ def _text(value: Any) -> str:
 
 def _datasets(group: Any, pictures: bool) -> dict[str, Any]:
     """Those of one demonstration that are wanted, not yet read."""
-    seen = [name for name in group.get("obs", ()) if pictures or group["obs"][name].ndim < 3]
-    names = ["actions", "states", *(f"obs/{name}" for name in seen)]
+    kept = [name for name in group.get("obs", ()) if pictures or group["obs"][name].ndim < 3]
+    names = ["actions", "states", *(f"obs/{name}" for name in kept)]
     names += [name for name in ("robot_states", "labels") if name in group]
     datasets = {name: group[name] for name in names}
     if any(len(dataset) > MAX_STEPS for dataset in datasets.values() if dataset.ndim):
@@ -173,8 +173,8 @@ def _obs_after_action(demo: Demonstration, group: Any) -> bool:
     if "obs_after_action" in group.attrs:
         return bool(group.attrs["obs_after_action"])
     arm = demo.states[:, 1:][:, panda.ARM]
-    if np.shape(seen := demo.obs.get("joint_states", ())) == arm.shape:
-        error_before, error_after = (abs(seen[:-1] - rows).sum() for rows in (arm[:-1], arm[1:]))
+    if np.shape(joints := demo.obs.get("joint_states", ())) == arm.shape:
+        error_before, error_after = (abs(joints[:-1] - rows).sum() for rows in (arm[:-1], arm[1:]))
         if 2 * min(error_before, error_after) < max(error_before, error_after):
             return bool(error_after < error_before)
     return "format_version" not in group.parent.attrs  # so it is not one of ours

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
+from libero_mjx._jax.tables import concatenate, take
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
@@ -89,22 +89,21 @@ def stack_demonstrations(
         task_id, count = _task_id(simulator.specs, demo.task), len(demo.actions)
         pictures = {name: value for name, value in demo.obs.items() if name.endswith("_rgb")}
         lag = int(demo.obs_after_action and pairing == "aligned" and bool(pictures))
-        steps: Any = np.arange(lag, count, dtype=np.int32)
+        steps = np.arange(lag, count, dtype=np.int32)
         # Lengths are rounded up, since each one is compiled.
         padded = np.resize(demo.states, (-(-count // 128) * 128, demo.states.shape[1]))
-        state = jax.device_get(restore(padded, demo.fixture_poses, task_id))
-        state = jax.tree.map(lambda x, steps=steps: x[steps], state)
+        state = take(jax.device_get(restore(padded, demo.fixture_poses, task_id)), steps)
         pictures = {name: value[: len(steps)] for name, value in pictures.items()}
-        states.append(dataclasses.replace(state, obs=state.obs | pictures, steps=steps))
+        states.append(state.replace(obs=state.obs | pictures, steps=steps))
         labels = demo.actions if demo.labels is None else demo.labels
         chunks.append(labels[np.minimum(steps[:, None] + ahead, count - 1)].astype(np.float32))
     if len({frozenset(state.obs) for state in states}) > 1:
         raise InvalidValueError("The demonstrations must all have pictures of the same cameras.")
-    return jax.tree.map(lambda *x: np.concatenate(x), *states), np.concatenate(chunks)
+    return concatenate(states), np.concatenate(chunks)
 
 
 def _task_id(specs: Sequence[TaskSpec], recorded: TaskSpec) -> int:
-    def essence(spec: TaskSpec) -> tuple[Any, ...]:
+    def essence(spec: TaskSpec) -> tuple[object, ...]:
         return spec.name, layout_of(spec), str(spec.goal).lower()
 
     namesakes = [index for index, spec in enumerate(specs) if spec.name == recorded.name]

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._jax.tables import stack
 from libero_mjx._util.archives import read_npz
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
@@ -23,7 +24,7 @@ _KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS)
 
 
 @dataclasses.dataclass(frozen=True)
-class Episode:
+class Recording:
     path: Path
     spec: TaskSpec
     init_state: np.ndarray
@@ -46,7 +47,7 @@ class Replay:
     object_drift: float | None  # metres: the largest error of any object at the end
 
 
-def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Episode]:
+def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Recording]:
     """Reads episodes, files of demonstrations, and folders of either.
 
     Without `task`, an episode's is the name of its file or of its folder.
@@ -62,9 +63,12 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
     contents = [read_npz(file, _KEYS) for file in archives]
     specs = catalog.resolve_tasks([task or _task_named_by(file) for file in archives])
     return list(map(_episode, archives, specs, contents)) + [
-        Episode(
+        Recording(
             file / f"demo_{index}",
-            *(demo.task, demo.states[0], demo.fixture_poses, demo.actions),
+            spec=demo.task,
+            init_state=demo.states[0],
+            fixture_poses=demo.fixture_poses,
+            actions=demo.actions,
             states=demo.states[1:] if len(demo.states) > 1 else None,
             succeeded=True,
         )
@@ -81,7 +85,7 @@ def _task_named_by(file: Path) -> str:
     raise InvalidValueError(f"Neither {file} nor its folder is named after a task. Name the task.")
 
 
-def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episode:
+def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Recording:
     def numbers(key: str, *shape: int | None) -> np.ndarray:
         if key not in arrays:
             raise InvalidValueError(f"{path} lacks the key {key!r}.")
@@ -113,14 +117,14 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Episo
         poses = dict(zip(names, zip(pos, quat, strict=True), strict=True))
     states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
     succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
-    return Episode(path, spec, init_state, poses, actions, states, succeeded)
+    return Recording(path, spec, init_state, poses, actions, states, succeeded)
 
 
-def specs_of(episodes: Sequence[Episode]) -> list[TaskSpec]:
+def specs_of(episodes: Sequence[Recording]) -> list[TaskSpec]:
     return list(dict.fromkeys(episode.spec for episode in episodes))
 
 
-def first_state(suite: Suite, episode: Episode) -> State:
+def first_state(suite: Suite, episode: Recording) -> State:
     try:
         task_id = suite.specs.index(episode.spec)
         return suite.reset_from(episode.init_state, episode.fixture_poses, task_id=task_id)
@@ -130,13 +134,12 @@ def first_state(suite: Suite, episode: Episode) -> State:
 
 def replay(
     suite: Suite,
-    episodes: Sequence[Episode],
+    episodes: Sequence[Recording],
     repeats: int = 5,
     watch: Callable[[State], None] = lambda _: None,
 ) -> list[Replay]:
     """All in one batch. An episode short of its goal repeats its last action `repeats` times."""
-    firsts = jax.device_get([first_state(suite, episode) for episode in episodes])
-    state = jax.tree.map(lambda *rows: np.stack(rows), *firsts)
+    state = stack(first_state(suite, episode) for episode in episodes)
     watch(state)
     step = jax.jit(jax.vmap(suite.simulator.step, (0, 0, None, 0)), static_argnums=2)
     lengths = np.array([len(episode.actions) for episode in episodes])

@@ -1,14 +1,14 @@
 """Scans over `step`. Like it, these are pure functions of one env."""
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.names import camera_names
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import whole_number
@@ -20,7 +20,7 @@ class Rollout(NamedTuple):
     state: State  # after the last step
     actions: jax.Array  # (steps, 7)
     success: jax.Array  # (steps,), after each
-    recorded: Any  # what `record` gave after each
+    recorded: PyTree  # what `record` gave after each
 
 
 def flat_observation(state: State) -> jax.Array:
@@ -52,7 +52,7 @@ def rollout(
     steps: int,
     *,
     latch: bool = True,
-    record: Callable[[State], Any] = lambda state: None,
+    record: Callable[[State], PyTree] = lambda state: None,
 ) -> Rollout:
     """Runs a policy from `state` in one scan, with a query after each whole chunk.
 
@@ -63,24 +63,24 @@ def rollout(
     cameras = camera_names(policy.cameras)
     size = policy.image_size or env.simulator.protocol.image_size
 
-    def seen(state: State) -> State:
+    def with_pictures(state: State) -> State:
         pictures = {f"{name}_rgb": env.render(state, name, size) for name in cameras}
-        return dataclasses.replace(state, obs=state.obs | pictures)
+        return state.replace(obs=state.obs | pictures)
 
-    def ask(memory: Any, state: State, key: jax.Array) -> tuple[Any, jax.Array]:
-        return checked_chunk(policy.act(policy.params, memory, seen(state), key))
+    def ask(memory: PyTree, state: State, key: jax.Array) -> tuple[PyTree, jax.Array]:
+        return checked_chunk(policy.act(policy.params, memory, with_pictures(state), key))
 
     init_key, key = jax.random.split(key)
-    memory = policy.init(policy.params, seen(state), init_key)
+    memory = policy.init(policy.params, with_pictures(state), init_key)
     length = len(jax.eval_shape(ask, memory, state, key)[1])
     queries = math.ceil(steps / length)
 
-    def step(state: State, item: tuple[jax.Array, jax.Array]) -> tuple[State, Any]:
+    def step(state: State, item: tuple[jax.Array, jax.Array]) -> tuple[State, PyTree]:
         action, is_wanted = item
         state = env.simulator.step(state, action, is_due=is_wanted & ~(state.success & latch))
         return state, (action, state.success, record(state))
 
-    def query(carry: tuple[Any, State], item: tuple[jax.Array, jax.Array]) -> Any:
+    def query(carry: tuple[PyTree, State], item: tuple[jax.Array, jax.Array]) -> PyTree:
         memory, chunk = ask(*carry, item[0])
         state, outputs = jax.lax.scan(step, carry[1], (chunk, item[1]))
         return (memory, state), outputs

@@ -15,7 +15,7 @@ from libero_mjx.cli import main
 from libero_mjx.evaluation.results.display import caveats
 from libero_mjx.policies.host import state_vector
 
-# Every run has two envs to a lane, so that all of them share one set of programs.
+# Every run has two envs to a batch, so that all of them share one set of programs.
 SHORT = {"episodes": 4, "max_steps": 7, "engine": "fused", "videos": 0}
 CHUNK = random_actions(10)
 _compiled = {}
@@ -71,7 +71,7 @@ def test_one_lane_is_simulated_while_the_other_waits_for_its_reply(opengl):
     numbers, has_moved_on = iter(range(1, 9)), threading.Event()
 
     def answer(request):
-        # Requests 1 to 4 are the two lanes' first. The fifth follows five steps of the first lane.
+        # Requests 1 to 4 are the two batches' first. The fifth follows five steps of the first batch.
         if (number := next(numbers)) == 5:
             has_moved_on.set()
         return chunk(request) if number != 4 or has_moved_on.wait(mocks.PATIENCE) else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from libero_mjx.adapters.upstream.coverage import Partial
 from libero_mjx.adapters.upstream.lazy_observation import LazyObservation
-from libero_mjx.adapters.upstream.options import Options
+from libero_mjx.adapters.upstream.options import EnvKeywords
 from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.problem import Problem, Transition
 from libero_mjx.adapters.upstream.sim import Robot, Sim
@@ -22,7 +22,7 @@ class ControlEnv(Partial):
     domain_name = "robosuite"
 
     def __init__(self, bddl_file_name: str | os.PathLike[str], **keywords: Any) -> None:
-        self.env = Problem(Path(bddl_file_name), Options.from_keywords(keywords))
+        self.env = Problem(Path(bddl_file_name), EnvKeywords.from_keywords(keywords))
         spec = self.env.task.spec
         self.problem_name = spec.problem_name.lower()
         self.language_instruction = spec.language_instruction.lower()

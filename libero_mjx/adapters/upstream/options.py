@@ -38,7 +38,7 @@ class View(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
+class EnvKeywords:
     use_camera_obs: bool = True
     use_object_obs: bool = True
     horizon: int = 1000
@@ -52,7 +52,7 @@ class Options:
     camera_segmentations: Any = None
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "EnvKeywords":
         names = {field.name for field in dataclasses.fields(cls)}
         for name in keywords.keys() - names - _IGNORED:
             if keywords[name] not in _FIXED.get(name, ()):

@@ -13,7 +13,7 @@ from libero_mjx.adapters.actions import checked_actions
 from libero_mjx.adapters.robosuite_obs import grip_matrix, joined, state_observation
 from libero_mjx.adapters.upstream.coverage import Sealed
 from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
-from libero_mjx.adapters.upstream.options import Options, View
+from libero_mjx.adapters.upstream.options import EnvKeywords, View
 from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.sim import Robot, Sim
 from libero_mjx.adapters.upstream.task import UpstreamTask, task_for
@@ -32,7 +32,7 @@ class Problem(Sealed):
     action_dim = 7
     control_freq = 20
 
-    def __init__(self, bddl_file: Path, options: Options) -> None:
+    def __init__(self, bddl_file: Path, options: EnvKeywords) -> None:
         self._views = list(options.views())
         self._options = options
         self._task = task = task_for(bddl_file)
@@ -132,7 +132,7 @@ class Problem(Sealed):
             "gripper_command": np.float32(np.clip(1 - 2 * opening, -1, 1)),
             "just_reset": np.False_,
         }
-        return dataclasses.replace(state, **goals)
+        return state.replace(**goals)
 
     def _arrive(self, state: State) -> Transition:
         if state.fault:

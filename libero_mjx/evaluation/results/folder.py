@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 import filelock
 import msgspec
 
-from libero_mjx._util.files import read_json, read_versioned_json, write_json, writing
+from libero_mjx._util.files import read_json, read_versioned_json, validated, write_json, writing
 from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.evaluation.results.records import Record
@@ -61,10 +61,7 @@ def load_results(folder: str | Path) -> Results:
         hint = " Join its shards with `libero-mjx merge`." if shard_folders(folder) else ""
         raise MissingFileError(f"{folder} holds no run.json, so it is no run's folder.{hint}")
     run = read_versioned_json(folder / "run.json", FORMAT_VERSION)
-    try:
-        msgspec.convert(run, _Run)
-    except msgspec.ValidationError as error:
-        raise InvalidValueError(f"{folder / 'run.json'} is damaged: {error}.") from None
+    validated(run, _Run, f"{folder / 'run.json'} is damaged")
     records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
     return Results(run["settings"], run["machine"], run["planned"], records)
 

@@ -1,6 +1,5 @@
 """Short videos of a run's first failures, at most one of each task, for its report."""
 
-import dataclasses
 import io
 import warnings
 from pathlib import Path
@@ -47,9 +46,7 @@ class Clips:
         flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, fixture_poses[: model.nmocap])
         first, *others = (
-            Image.fromarray(
-                np.asarray(env.render(dataclasses.replace(state, qpos=qpos), size=_SIZE))
-            )
+            Image.fromarray(np.asarray(env.render(state.replace(qpos=qpos), size=_SIZE)))
             for qpos in trail[:, : model.nq]
         )
         file = io.BytesIO()

@@ -6,8 +6,8 @@ from typing import Any
 from libero_mjx.errors import is_from_users_code, require_extra
 from libero_mjx.evaluation.results.records import Trial
 from libero_mjx.evaluation.run.job import Job
-from libero_mjx.evaluation.run.lane import Finished
 from libero_mjx.evaluation.run.runner import play
+from libero_mjx.evaluation.run.trial_slots import Finished
 from libero_mjx.scene import objects
 from libero_mjx.scene.categories import Category
 

@@ -1,12 +1,10 @@
 """A JAX policy and the simulation, compiled into one loop."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 
 from libero_mjx._jax.batching import for_each_env
-from libero_mjx._jax.tables import PyTree
+from libero_mjx._jax.tables import PyTree, take
 from libero_mjx.errors import InvalidValueError, users_code
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.slots import Scenario, Slot, typed_key
@@ -20,7 +18,7 @@ def first_memory(
     """Zeros in the shape of the policy's memory, for each slot."""
 
     def init(slots: Slot) -> PyTree:
-        own, state = jax.tree.map(lambda x: x[0], (params, _seen(job, scenario, slots)))
+        own, state = take((params, _with_pictures(job, scenario, slots)), 0)
         with users_code():
             return policy.init(own, state, jax.random.key(0))
 
@@ -41,12 +39,12 @@ def run(
 
     def query(carry: tuple[Slot, jax.Array]) -> tuple[Slot, jax.Array]:
         slots, steps = carry
-        memory, chunks = _ask(job, policy, params, _seen(job, scenario, slots), slots)
+        memory, chunks = _ask(job, policy, params, _with_pictures(job, scenario, slots), slots)
         slots = jax.lax.fori_loop(
             0,
             chunks.shape[1],
             lambda index, slots: scenario.step(slots, chunks[:, index], index == 0),
-            dataclasses.replace(slots, memory=memory),
+            slots.replace(memory=memory),
         )
         return slots, steps + chunks.shape[1]
 
@@ -57,7 +55,7 @@ def run(
     return jax.lax.while_loop(goes_on, query, (slots, jnp.int32(0)))[0]
 
 
-def _seen(job: Job, scenario: Scenario, slots: Slot) -> State:
+def _with_pictures(job: Job, scenario: Scenario, slots: Slot) -> State:
     if not job.cameras:
         return slots.state
     views = job.cameras, job.protocol.image_size
@@ -65,7 +63,7 @@ def _seen(job: Job, scenario: Scenario, slots: Slot) -> State:
         slots.running, slots.state, scenario.blank(slots.state, *views), *views
     )
     obs = slots.state.obs | {f"{name}_rgb": picture for name, picture in pictures.items()}
-    return dataclasses.replace(slots.state, obs=obs)
+    return slots.state.replace(obs=obs)
 
 
 def _ask(
@@ -88,7 +86,7 @@ def _ask(
     def ask_block(block: tuple[PyTree, Slot]) -> tuple[PyTree, jax.Array]:
         return for_each_env(lambda slot: ask(block[0], slot))(block[1])
 
-    slots = dataclasses.replace(slots, state=states, extra=None, trail=None)
+    slots = slots.replace(state=states, extra=None, trail=None)
     blocks = len(jax.tree.leaves(params)[0]) if jax.tree.leaves(params) else 1
     count = len(slots.running)
     slots = jax.tree.map(lambda x: x.reshape(blocks, count // blocks, *x.shape[1:]), slots)

@@ -14,7 +14,7 @@ from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.evaluation.results.records import Record, Trial
 from libero_mjx.evaluation.run import policy_loop
 from libero_mjx.evaluation.run.job import Job
-from libero_mjx.evaluation.run.lane import Finished, Lane, Queues
+from libero_mjx.evaluation.run.trial_slots import Finished, Queues, TrialSlots
 from libero_mjx.faults import Fault
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import Answers, HostPolicy
@@ -55,7 +55,7 @@ def _play_once(job: Job, trials: Sequence[Trial]) -> Iterator[Finished]:
     return _play_compiled(job, job.policy or job.cached((env, expert), lambda: expert(env)), queues)
 
 
-def _lanes(job: Job, queues: Queues, count: int) -> list[Lane]:
+def _batches_of_slots(job: Job, queues: Queues, count: int) -> list[TrialSlots]:
     scenario = job.scenario()
     usual = TILE * (job.engine.num_threads or usable_cores())
     if scenario.simulator.is_on_gpu:
@@ -64,15 +64,15 @@ def _lanes(job: Job, queues: Queues, count: int) -> list[Lane]:
         usual = TILE
     room = (job.options.batch_size or usual) // (len(scenario.arms) * len(queues) * count)
     width = max(1, min(room, math.ceil(max(map(len, queues.values())) / count)))
-    return [Lane(job, scenario, queues, width) for _ in range(count)]
+    return [TrialSlots(job, scenario, queues, width) for _ in range(count)]
 
 
 def _play_compiled(job: Job, policy: Policy, queues: Queues) -> Iterator[Finished]:
-    (lane,) = _lanes(job, queues, 1)
-    bound = job, lane.scenario, policy
+    (slots,) = _batches_of_slots(job, queues, 1)
+    bound = job, slots.scenario, policy
     cadence = job.protocol.actions_per_query, job.options.actions_per_query
     run = job.cached(
-        (lane.scenario, lane.cameras, lane.size, cadence, policy.act, policy.init),
+        (slots.scenario, slots.cameras, slots.size, cadence, policy.act, policy.init),
         lambda: jax.jit(functools.partial(policy_loop.run, *bound)),
     )
     params = jax.tree.map(
@@ -80,41 +80,41 @@ def _play_compiled(job: Job, policy: Policy, queues: Queues) -> Iterator[Finishe
     )
     # A CPU comes back every few seconds all the same, so that Ctrl-C is answered.
     most_steps = 2**30 if not on_cpu() else 8 if job.cameras else 100
-    while any(queues.values()) or lane.trials_in_hand:
-        lane.refill(functools.partial(policy_loop.first_memory, *bound, params))
-        least = lane.trials_in_hand - lane.trials_in_hand // 8
+    while any(queues.values()) or slots.trials_in_hand:
+        slots.refill(functools.partial(policy_loop.first_memory, *bound, params))
+        least = slots.trials_in_hand - slots.trials_in_hand // 8
         with uninterrupted():
-            lane.batch = jax.block_until_ready(run(params, lane.batch, least, most_steps))
-        yield from lane.harvest()
+            slots.batch = jax.block_until_ready(run(params, slots.batch, least, most_steps))
+        yield from slots.harvest()
 
 
 def _play_on_host(job: Job, policy: HostPolicy, queues: Queues) -> Iterator[Finished]:
-    lanes = _lanes(job, queues, policy.lanes)
-    waiting: dict[Lane, tuple[np.ndarray, Callable[[], Answers]]] = {}
+    batches = _batches_of_slots(job, queues, policy.batches_in_flight)
+    waiting: dict[TrialSlots, tuple[np.ndarray, Callable[[], Answers]]] = {}
     with policy.connect() as ask:
         while waiting or any(queues.values()):
-            for lane in lanes:
-                if lane in waiting:
-                    rows, answers = waiting.pop(lane)
-                    _act(job, lane, dict(zip(rows.tolist(), answers(), strict=True)))
-                    yield from lane.harvest()
-                lane.refill()
-                if lane.trials_in_hand:
-                    rows = np.flatnonzero(lane.running)
+            for slots in batches:
+                if slots in waiting:
+                    rows, answers = waiting.pop(slots)
+                    _act(job, slots, dict(zip(rows.tolist(), answers(), strict=True)))
+                    yield from slots.harvest()
+                slots.refill()
+                if slots.trials_in_hand:
+                    rows = np.flatnonzero(slots.running)
                     with uninterrupted():
-                        observations = lane.observations(rows)
-                    waiting[lane] = rows, ask(observations, job.protocol.actions_per_query)
+                        observations = slots.observations(rows)
+                    waiting[slots] = rows, ask(observations, job.protocol.actions_per_query)
 
 
-def _act(job: Job, lane: Lane, answers: dict[int, np.ndarray | str]) -> None:
-    lane.fail({row: answer for row, answer in answers.items() if isinstance(answer, str)})
+def _act(job: Job, slots: TrialSlots, answers: dict[int, np.ndarray | str]) -> None:
+    slots.fail({row: answer for row, answer in answers.items() if isinstance(answer, str)})
     chunks = {row: answer for row, answer in answers.items() if not isinstance(answer, str)}
     if not chunks:
         return
     length = job.actions_to_run(min(map(len, chunks.values())))
-    actions = np.zeros((length, lane.count, ACTION_SIZE), np.float32)
+    actions = np.zeros((length, slots.count, ACTION_SIZE), np.float32)
     actions[:, list(chunks)] = np.stack([chunk[:length] for chunk in chunks.values()], axis=1)
     with uninterrupted():
         for index, action in enumerate(actions):
-            lane.step(action, is_first=index == 0)
-        jax.block_until_ready(lane.batch)
+            slots.step(action, is_first=index == 0)
+        jax.block_until_ready(slots.batch)

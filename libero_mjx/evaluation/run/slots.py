@@ -1,6 +1,5 @@
 """A fixed batch of episodes in progress. Evaluations and the adapters' envs both run on it."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 
 import jax
@@ -20,8 +19,7 @@ TRAIL_LENGTH = 40
 Pictures = dict[str, jax.Array]  # upright, by camera
 
 
-@struct.dataclass
-class Slot:
+class Slot(struct.PyTreeNode):
     """One place in the batch, and all that decides the rest of the episode in it."""
 
     state: State
@@ -109,7 +107,7 @@ class Scenario:
         )
         slots = jax.vmap(self.begin)(slots, inputs, slots.follows)
         trail = jnp.repeat(slots.state.qpos[:, None], TRAIL_LENGTH + 1, axis=1)
-        return dataclasses.replace(slots, trail=trail if self._keeps_trail else None)
+        return slots.replace(trail=trail if self._keeps_trail else None)
 
     def _step(
         self, slots: Slot, actions: jax.Array, is_first: bool, absolute: bool = False
@@ -123,8 +121,7 @@ class Scenario:
         step = jax.vmap(self.simulator.step, (0, 0, None, 0))
         state = step(slots.state, actions, absolute, moved)
         frames = jnp.arange(len(arm)), trail_frame(state.steps, slots.step_limit)
-        slots = dataclasses.replace(
-            slots,
+        slots = slots.replace(
             state=state,
             is_new=is_new,
             follows=follows,
@@ -136,7 +133,7 @@ class Scenario:
         slots = self.after_step(slots, moved)
         is_over = slots.state.success | slots.state.fault | (slots.state.steps >= slots.step_limit)
         running = slots.running & ~(is_over & ~slots.is_new) & ~slots.acted_badly
-        return dataclasses.replace(slots, running=running)
+        return slots.replace(running=running)
 
     def blank(self, states: State, cameras: tuple[str, ...], size: Size) -> Pictures:
         shapes = jax.eval_shape(jax.vmap(self._drawing(cameras, size)), states) if cameras else {}

@@ -10,7 +10,7 @@ from typing import Any
 import warp as wp
 
 CHECKS_BOUNDS = wp.config.mode == "debug"
-COUNT_AXIS = 1  # the unused entry of a shape in which `arena.opener` leaves the true length
+COUNT_AXIS = 1  # the unused entry of a shape in which `packing.opener` leaves the true length
 
 
 @wp.func(inline=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from libero_mjx.physics.fused.arena import dtype_of
+from libero_mjx.physics.fused.packing import dtype_of
 
 
 def records(struct: Any, count: int, **columns: Any) -> np.ndarray:

@@ -7,13 +7,13 @@ import mujoco
 import numpy as np
 
 from libero_mjx.control import controller as control
-from libero_mjx.physics.fused.arena import Arena, array_fields, lay_out
 from libero_mjx.physics.fused.colliders.boxes import MOST_HITS
 from libero_mjx.physics.fused.data import Data, Env
 from libero_mjx.physics.fused.geom_tables import dues_of, geom_tables
 from libero_mjx.physics.fused.kernel import DIRECTORY_BYTES
 from libero_mjx.physics.fused.link_tables import Links, link_tables
 from libero_mjx.physics.fused.model import FREE, JOINTS, NOTHING, Controller, Model, Options, Tree
+from libero_mjx.physics.fused.packing import PackedArrays, array_fields, lay_out
 from libero_mjx.physics.fused.records import Poses, Spans, records
 from libero_mjx.scene import panda
 
@@ -38,7 +38,7 @@ def build_tables(
     substeps: int,
 ) -> Tables:
     env_directory, _ = lay_out(Env, _env_lengths(models), alignment=1)
-    arena, directories, scratch_bytes = Arena(len(models) * DIRECTORY_BYTES), [], 0
+    packed, directories, scratch_bytes = PackedArrays(len(models) * DIRECTORY_BYTES), [], 0
     for model in models:
         links = Links(model)
         arrays = link_tables(model, links) | geom_tables(model, links)
@@ -54,10 +54,10 @@ def build_tables(
             substeps=substeps,
         )
         data_directory, size = lay_out(Data, _data_lengths(model, arrays, max_contacts))
-        directories += [arena.add(Model, arrays), data_directory, env_directory]
+        directories += [packed.add(Model, arrays), data_directory, env_directory]
         scratch_bytes = max(scratch_bytes, size)
 
-    words, head = np.frombuffer(arena.content, np.int32), np.concatenate(directories).ravel()
+    words, head = np.frombuffer(packed.content, np.int32), np.concatenate(directories).ravel()
     words[: len(head)] = head
     env_fields = {
         name: slice(offset // dtype.itemsize, offset // dtype.itemsize + length)

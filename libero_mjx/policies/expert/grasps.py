@@ -1,11 +1,12 @@
 """How each category can be held. Poses are the hand's: it approaches along z and closes along y."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from libero_mjx._jax.tables import Array
 from libero_mjx.policies.expert.shapes import Shapes
 
 X, Y, Z = np.eye(3)
@@ -15,10 +16,10 @@ _TILT = np.radians(55)
 
 
 class Grasp(NamedTuple):
-    pos: Any
-    quat: Any
-    opening: Any  # between the fingers on the way in; 0 pushes or hooks with them shut
-    cost: Any
+    pos: Array
+    quat: Array
+    opening: Array  # between the fingers on the way in; 0 pushes or hooks with them shut
+    cost: Array
 
 
 # The height at which to pinch the wall.
@@ -39,7 +40,7 @@ _HANDLES = {
 
 
 def _both_ways(
-    pos: Any, approach: Any, closing: Any, opening: float, cost: float = 0.0
+    pos: Array, approach: Array, closing: Array, opening: float, cost: float = 0.0
 ) -> list[Grasp]:
     def quat(y: np.ndarray) -> np.ndarray:
         axes = np.column_stack([np.cross(y, approach), y, approach])

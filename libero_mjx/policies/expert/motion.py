@@ -1,13 +1,13 @@
 """Drives the hand through a plan, closed loop, and plans again when the subject gets away."""
 
 import enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx._jax.batching import for_each_env, over_envs
+from libero_mjx._jax.batching import for_each_env, over_envs, select
 from libero_mjx._jax.tables import row
 from libero_mjx.control.osc import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.env.base import BaseEnv
@@ -15,7 +15,6 @@ from libero_mjx.policies.expert.grasps import WIDEST
 from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home
 from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, scripts_for
 from libero_mjx.policies.policy import Policy
-from libero_mjx.scene.frames import rotate
 from libero_mjx.scene.rotations import (
     UP,
     Pose,
@@ -23,6 +22,7 @@ from libero_mjx.scene.rotations import (
     inverse,
     length,
     multiply,
+    rotate,
     rotation_vector,
 )
 from libero_mjx.state import State
@@ -90,7 +90,7 @@ def _act(scripts: Script, memory: Memory, state: State) -> tuple[Memory, jax.Arr
     action = jnp.hstack([_at_most(move, 1.0), _at_most(_GAIN * turn, 0.6), jnp.sign(grip)])
 
     is_new = phase != memory.phase
-    began_at = jax.tree.map(lambda a, b: jnp.where(is_new, a, b), hand, memory.began_at)
+    began_at = select(is_new, hand, memory.began_at)
     steps = jnp.where(is_new, 0, memory.steps + 1)
     return memory._replace(phase=phase, steps=steps, began_at=began_at), action * skill.present
 
@@ -105,7 +105,9 @@ def _choose(script: Script, memory: Memory, state: State, hand: Pose) -> Memory:
     return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, hand)
 
 
-def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pose, Any, Any]:
+def _follow(
+    skill: Skill, memory: Memory, state: State, hand: Pose
+) -> tuple[Pose, jax.Array, jax.Array]:
     """Where the hand should be, how far open, and the next phase."""
     plan, phase, began_at = memory.plan, memory.phase, memory.began_at
     subject, target = pose_of(skill.subject, state), pose_of(skill.target, state)
@@ -147,7 +149,7 @@ def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pos
         Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
         Phase.GRIP: (grasp, is_shut),
         Phase.CARRY: (
-            _select(
+            select(
                 skill.is_joint,
                 pushed,
                 _travel(hand, over, plan.carry_height, began_at),
@@ -166,7 +168,7 @@ def _follow(skill: Skill, memory: Memory, state: State, hand: Pose) -> tuple[Pos
     }
     aim, is_over = grasp, jnp.asarray(False)
     for candidate, chosen in rows.items():
-        aim, is_over = _select(phase == candidate, chosen, (aim, is_over))
+        aim, is_over = select(phase == candidate, chosen, (aim, is_over))
 
     is_holding = (phase >= Phase.GRIP) & (phase <= Phase.PUT)
     following = jnp.where(phase == Phase.WITHDRAW, Phase.CHOOSE, phase + 1)
@@ -212,7 +214,3 @@ def _angle(a: Pose, b: Pose) -> jax.Array:
 
 def _at_most(vector: jax.Array, limit: float) -> jax.Array:
     return vector / jnp.maximum(abs(vector).max() / limit, 1)
-
-
-def _select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -1,17 +1,18 @@
 """Chooses a grasp and a place together: the pair that turns the hand least and hits nothing."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
+from libero_mjx._jax.tables import Array, take
 from libero_mjx.policies.expert.shapes import Obstacles
 from libero_mjx.policies.expert.skills import Skill
-from libero_mjx.scene.frames import dot, locate, rotate
-from libero_mjx.scene.rotations import UP, Pose, about_z, inverse, length, multiply
+from libero_mjx.scene.frames import Frame, locate
+from libero_mjx.scene.rotations import UP, Pose, about_z, dot, inverse, length, multiply, rotate
 from libero_mjx.state import State
 
 # The hand pointing down, turned 25 degrees towards the middle of the last joint's range.
@@ -56,7 +57,7 @@ class _Boxes(NamedTuple):
     counts: jax.Array
 
 
-def pose_of(frame: Any, state: State, qpos: jax.Array | None = None) -> Pose:
+def pose_of(frame: Frame, state: State, qpos: jax.Array | None = None) -> Pose:
     return Pose(*locate(frame, state.qpos if qpos is None else qpos, state.fixture_poses))
 
 
@@ -65,7 +66,9 @@ def toward_home(quat: jax.Array) -> jax.Array:
     return jnp.where(dot(quat, _AT_EASE)[..., None] < 0, -quat, quat)
 
 
-def make_plan(skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, doubt: Any) -> Plan:
+def make_plan(
+    skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, doubt: Array
+) -> Plan:
     """`doubt` is the size of a random cost, so that a second try differs from the first."""
     subject, target = pose_of(skill.subject, state), pose_of(skill.target, state)
     placed = pose_of(obstacles.frames, state)
@@ -172,7 +175,7 @@ def _hand_points(hands: Pose, opening: jax.Array) -> jax.Array:
 def _nearest(boxes: _Boxes, point: jax.Array) -> _Boxes:
     gaps = jnp.maximum(abs(dot(boxes.axes, (point - boxes.centre)[:, None])) - boxes.half_size, 0)
     chosen = jnp.argsort(jnp.where(boxes.counts, length(gaps), jnp.inf))[:_OBSTACLES_TRIED]
-    return materialise(jax.tree.map(lambda field: field[chosen], boxes))
+    return materialise(take(boxes, chosen))
 
 
 def _depth(points: jax.Array, boxes: _Boxes) -> jax.Array:
@@ -196,7 +199,9 @@ def _below(points: jax.Array, floor: jax.Array) -> jax.Array:
     return jnp.maximum(floor - points[..., 2].min(-1), 0)
 
 
-def _highest_along(boxes: _Boxes, start: jax.Array, end: jax.Array, radius: Any) -> jax.Array:
+def _highest_along(
+    boxes: _Boxes, start: jax.Array, end: jax.Array, radius: Array | float
+) -> jax.Array:
     half = (abs(boxes.axes) * boxes.half_size[..., None]).sum(1)
     way = start + np.linspace(0, 1, 8, dtype=np.float32)[:, None, None] * (end - start)
     gaps = length(jnp.maximum(abs(way - boxes.centre) - half, 0)[..., :2]).min(0)

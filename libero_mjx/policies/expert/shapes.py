@@ -1,12 +1,12 @@
 """What the expert knows of a scene's geometry, read once from the compiled model."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
@@ -22,8 +22,8 @@ _CONTAINERS = ("basket", "wooden_tray", "white_storage_box")
 
 class Obstacles(NamedTuple):
     frames: Frame
-    half_size: Any
-    body: Any  # 0 for padding
+    half_size: Array
+    body: Array  # 0 for padding
 
 
 class Shapes:

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from libero_mjx._jax.tables import stack_padded
+from libero_mjx._jax.tables import Array, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.policies.expert.grasps import Grasp, Y, Z, handle_grasps, object_grasps
 from libero_mjx.policies.expert.shapes import Obstacles, Shapes
@@ -21,28 +21,28 @@ _IDENTITY = np.eye(4)[0]
 
 
 class Skill(NamedTuple):
-    present: Any
-    atom: Any  # the goal's flag that it brings about
+    present: Array
+    atom: Array  # the goal's flag that it brings about
     subject: Frame
-    subject_body: Any
+    subject_body: Array
     grasps: Grasp
-    grasp_count: Any
+    grasp_count: Array
 
     # For a joint.
-    is_joint: Any
-    address: Any
-    joint_goal: Any
-    lead: Any  # how far ahead of the joint the hand aims
-    is_preparation: Any  # it opens a drawer for a later skill, whose atom it names
+    is_joint: Array
+    address: Array
+    joint_goal: Array
+    lead: Array  # how far ahead of the joint the hand aims
+    is_preparation: Array  # it opens a drawer for a later skill, whose atom it names
 
     # For an object.
-    outline: Any
-    anchor: Any  # the point of it that goes over the spot
+    outline: Array
+    anchor: Array  # the point of it that goes over the spot
     target: Frame  # at the spot, on the surface, with the axes of the spot's owner
-    target_body: Any  # 0 unless it is an object whose bounding box must be entered
-    leeway: Any  # how far from the spot it may be put, along x and y
-    tilt: Any  # of the surface
-    entry: Any  # from the spot to where the hand comes in from
+    target_body: Array  # 0 unless it is an object whose bounding box must be entered
+    leeway: Array  # how far from the spot it may be put, along x and y
+    tilt: Array  # of the surface
+    entry: Array  # from the spot to where the hand comes in from
 
 
 class Script(NamedTuple):

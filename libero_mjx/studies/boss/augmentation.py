@@ -1,6 +1,7 @@
 """Replays demonstrations in variants of their task, and keeps those that still succeed."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,8 @@ import mujoco
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx._jax.batching import TILE
-from libero_mjx._jax.tables import row
-from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._jax.batching import TILE, in_batches
+from libero_mjx._jax.tables import Array, row, stack, take
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite, make_suite
@@ -32,6 +32,8 @@ _STEPS_TO_SETTLE = 15
 
 
 class Augmented(NamedTuple):
+    """A variant, with the demonstrations that still succeed in it."""
+
     variant: TaskSpec
     demonstrations: list[Demonstration]  # each up to its first success
     success_idx: list[int]  # of the demonstrations that were given
@@ -90,7 +92,7 @@ def augment_demonstrations(
 
 class _Replays:
     def __init__(self, suite: Suite, demos: Sequence[Demonstration], seed: int) -> None:
-        self._suite, self._simulator, self._demos, self._seed = suite, suite.simulator, demos, seed
+        self._simulator, self._demos, self._seed = suite.simulator, demos, seed
         self._original, self._model = demos[0].task, compile_scene(demos[0].task)
         width, longest = 1 + self._model.nq + self._model.nv, max(len(d.actions) for d in demos)
         if any(demo.states.shape[1] != width for demo in demos):
@@ -101,25 +103,17 @@ class _Replays:
         self._lengths = np.array([len(demo.actions) for demo in demos])
         self._actions = np.array([np.resize(demo.actions, (longest, 7)) for demo in demos], "f4")
         self._tables = self._simulator.starts.tables
-        self._replay = jax.jit(jax.vmap(self._replayed, (None, 0, 0, 0, 0)))
+        self._replay = jax.jit(jax.vmap(self._replayed, (None, 0, 0, 0, 0, 0)))
 
     def successes(self, task_id: int) -> Iterator[tuple[int, State]]:
         """Each as the demonstration's index, and the states before its actions."""
-        starts, width = self._inherited(task_id), min(len(self._demos), 2 * TILE)
-        for first in range(0, len(self._demos), width):
-            places = np.arange(first, first + width)
-            rows = places % len(self._demos)
-            lengths = self._lengths[rows] * (places == rows)
-            batch = jax.tree.map(lambda *x: np.stack(x), *(starts[index] for index in rows))
-            with uninterrupted():
-                ends, states = jax.device_get(
-                    self._replay(task_id, rows, batch, self._actions[rows], lengths)
-                )
-            for place in np.flatnonzero(ends.success & (ends.steps > 0)):
-                kept = place, slice(ends.steps[place])
-                yield int(rows[place]), jax.tree.map(lambda x, kept=kept: x[kept], states)
+        replay, count = functools.partial(self._replay, task_id), len(self._demos)
+        inputs = np.arange(count), self._inherited(task_id), self._actions, self._lengths
+        for index, (end, states) in enumerate(in_batches(replay, min(count, 2 * TILE), *inputs)):
+            if end.success and end.steps > 0:
+                yield index, take(states, slice(end.steps))
 
-    def _inherited(self, task_id: int) -> list[_Inherited]:
+    def _inherited(self, task_id: int) -> _Inherited:
         scenes, old = self._simulator.scenes, self._model
         spec, model = scenes.specs[task_id], scenes.model_of(task_id)
         unmoved = _unmoved(self._original, spec)
@@ -146,28 +140,29 @@ class _Replays:
             poses = np.pad(own, ((0, scenes.nfixture - len(own)), (0, 0)))
             return _Inherited(flat[qpos], flat[qvel], poses, qpos > 0, qvel > 0, keeps_placement)
 
-        return list(map(inherited, self._demos))
+        return stack(map(inherited, self._demos))
 
     def _replayed(
-        self, task_id: Any, index: Any, start: _Inherited, actions: Any, count: Any
+        self,
+        task_id: Array,
+        index: Array,
+        start: _Inherited,
+        actions: Array,
+        count: Array,
+        is_real: Array,
     ) -> tuple[State, State]:
         key = jax.random.fold_in(jax.random.key(self._seed), index)
         drawn = draw_start(_pinned(row(self._tables, task_id), start), key)
         state = self._simulator.start_at(task_id, drawn)
-        state = jax.lax.fori_loop(
-            0,
-            _STEPS_TO_SETTLE,
-            lambda _, s: self._suite.simulator.step(s, jnp.array(HOLD), is_due=count > 0),
-            state,
-        )
+        hold = functools.partial(self._simulator.step, action=jnp.array(HOLD), is_due=is_real)
+        state = jax.lax.fori_loop(0, _STEPS_TO_SETTLE, lambda _, state: hold(state), state)
         qpos = jnp.where(start.keeps_qpos, start.qpos, state.qpos)
         qvel = jnp.where(start.keeps_qvel, start.qvel, state.qvel)
-        state = self._simulator.restart(dataclasses.replace(state, qpos=qpos, qvel=qvel))
+        state = self._simulator.restart(state.replace(qpos=qpos, qvel=qvel))
 
         def step(state: State, action: jax.Array) -> tuple[State, State]:
-            return self._suite.simulator.step(
-                state, action, is_due=~state.success & (state.steps < count)
-            ), state
+            is_due = is_real & ~state.success & (state.steps < count)
+            return self._simulator.step(state, action, is_due=is_due), state
 
         return jax.lax.scan(step, state, actions)
 

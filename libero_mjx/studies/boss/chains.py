@@ -1,6 +1,5 @@
 """Skills one after another in one scene, each beginning where the last left off."""
 
-import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -50,7 +49,7 @@ class _Chained(Scenario):
         self._nq = np.array([starts.qpos.shape[1] for starts in stored], np.int32)
 
     def begin(self, slot: Slot, inputs: _Course, arm: jax.Array) -> Slot:
-        return dataclasses.replace(slot, extra=inputs, step_limit=jnp.asarray(inputs.budget))
+        return slot.replace(extra=inputs, step_limit=jnp.asarray(inputs.budget))
 
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         goes_on = moved & slots.state.success & (slots.extra.position + 1 < slots.extra.length)
@@ -66,8 +65,7 @@ class _Chained(Scenario):
         home, poses = map(jnp.asarray, row(self._homes, (task_id, start)))
         dofs = np.arange(len(state.qvel))
         is_zeroed = 1 + row(self._nq, task_id) + dofs >= _FIRST_ZEROED
-        state = dataclasses.replace(
-            state,
+        state = state.replace(
             task_id=task_id,
             qpos=state.qpos.at[panda.ROBOT].set(home),
             qvel=jnp.where(is_zeroed if self._quirks else dofs < len(home), 0, state.qvel),
@@ -76,9 +74,8 @@ class _Chained(Scenario):
         # The next goal is first checked after a step.
         kept: dict[str, Any] = {"steps": state.steps, "init_id": state.init_id}
         kept["success"] = jnp.asarray(False)
-        return dataclasses.replace(
-            slot,
-            state=dataclasses.replace(self.simulator.restart(state), **kept),
+        return slot.replace(
+            state=self.simulator.restart(state).replace(**kept),
             extra=course,
             running=state.steps < course.budget,
             is_new=jnp.asarray(True),

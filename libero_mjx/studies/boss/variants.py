@@ -3,15 +3,13 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx._jax.batching import TILE
-from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._jax.batching import TILE, in_batches
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
@@ -24,6 +22,7 @@ from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.objects import registered
 from libero_mjx.scene.rotations import length
 from libero_mjx.starts.placements import placing_facts
+from libero_mjx.state import State
 from libero_mjx.studies.boss.rules import POOLS, Changer, Pool
 from libero_mjx.studies.boss.suites import Variants, skill_specs
 
@@ -78,8 +77,8 @@ def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
     """Whether, in a few sampled starts of each, all objects come to rest with the goal unmet."""
     suite = make_suite(specs, engine=ON_HOST, protocol="raw", starts="sampled")
 
-    def is_sound(task_id: Any, start: Any, is_real: Any) -> jax.Array:
-        def step(state: Any, _: None) -> Any:
+    def is_sound(task_id: jax.Array, start: jax.Array, is_real: jax.Array) -> jax.Array:
+        def step(state: State, _: None) -> tuple[State, tuple[jax.Array, jax.Array]]:
             state = suite.simulator.step(state, jnp.array(HOLD), is_due=is_real)
             return state, (state.obs["object_pos"], state.success | state.fault)
 
@@ -92,14 +91,10 @@ def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
             ~is_spoilt.any() & (slide < _MOST_SLIDE) & (fall < _MOST_FALL) & (creep < _MOST_CREEP)
         )
 
-    check, passed = jax.jit(jax.vmap(is_sound, (0, None, 0))), np.ones(len(specs), bool)
+    check, passed = jax.jit(jax.vmap(is_sound)), np.ones(len(specs), bool)
     for start in range(_STARTS_CHECKED):
         left = np.flatnonzero(passed)
-        for first in range(0, len(left), TILE):
-            rows = left[first : first + TILE]
-            with uninterrupted():
-                verdicts = check(np.resize(rows, TILE), start, np.arange(TILE) < len(rows))
-                passed[rows] = np.asarray(verdicts)[: len(rows)]
+        passed[left] = list(in_batches(check, TILE, left, np.full_like(left, start)))
     return passed
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from libero_mjx._jax.tables import PyTree, take
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.policies.host import axis_angle
 from libero_mjx.protocols import HOLD_OPEN, get_protocol
@@ -35,7 +36,7 @@ BRANCHES = (
 )
 
 
-class Outcome(NamedTuple):
+class Futures(NamedTuple):
     states: State  # (starts, branches, 1 + horizon), in NumPy; step 0 is the restored state
     validation: list[dict[str, Any]]  # one for each start
 
@@ -60,23 +61,26 @@ class Experiment:
         self,
         states: State,
         restore: Callable[[], State],
-        see: Callable[[State], Any] = lambda _: (),
-    ) -> Outcome:
-        """`restore` reads `states` back from their file, and `see` draws a batch of states."""
+        draw: Callable[[State], PyTree] = lambda _: (),
+    ) -> Futures:
+        """`restore` reads `states` back from their file, and `draw` draws a batch of states."""
         first, second = (jax.device_get(restore()) for _ in range(RESTORE_TRIALS))
         forward = self._run(first, self._actions)
         backward = take(self._run(second, self._actions[::-1]), np.s_[:, ::-1])
         # From the state that never went through a file.
         again = take(self._noop_alone(states, self._actions.shape[1]), np.s_[:, :1])
-        seen = see(forward)
+        pictures = draw(forward)
         pairs = {
             "restored_initial_state_exact": ((states, states), (first, second)),
             "restored_initial_observation_exact": (
-                (first.obs, see(first)),
-                (second.obs, see(second)),
+                (first.obs, draw(first)),
+                (second.obs, draw(second)),
             ),
-            "repeated_branch_exact": (take((forward, seen), np.s_[:, :1]), (again, see(again))),
-            "branch_order_invariant": ((forward, seen), (backward, see(backward))),
+            "repeated_branch_exact": (
+                take((forward, pictures), np.s_[:, :1]),
+                (again, draw(again)),
+            ),
+            "branch_order_invariant": ((forward, pictures), (backward, draw(backward))),
         }
         errors = {name: _largest_difference(*pair) for name, pair in pairs.items()}
         state_errors = _largest_difference(
@@ -93,7 +97,7 @@ class Experiment:
         def with_first(start: np.ndarray, later: np.ndarray) -> np.ndarray:
             return np.concatenate([np.repeat(start[:, None, None], len(BRANCHES), 1), later], 2)
 
-        return Outcome(jax.tree.map(with_first, first, forward), validation)
+        return Futures(jax.tree.map(with_first, first, forward), validation)
 
     def _run(self, states: State, actions: np.ndarray) -> State:
         return jax.device_get(self._program(states, actions, np.ones(actions.shape[:2], bool)))
@@ -136,11 +140,7 @@ def metrics_of(frames: dict[str, np.ndarray]) -> dict[str, float]:
     }
 
 
-def take(tree: Any, index: Any) -> Any:
-    return jax.tree.map(lambda leaf: leaf[index], tree)
-
-
-def _largest_difference(a: Any, b: Any) -> np.ndarray:
+def _largest_difference(a: PyTree, b: PyTree) -> np.ndarray:
     """For each start. Float64 holds every 32-bit value exactly."""
     return np.max(
         [

@@ -1,12 +1,12 @@
 """Reads a manifest in LIBERO-CF-Mini's format, and checks it against the tasks that we have."""
 
-import dataclasses
-import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from libero_mjx import catalog
-from libero_mjx._util.files import read_json
+from libero_mjx._util.files import read_json, validated
 from libero_mjx.assets.manifest import entries
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
@@ -25,21 +25,23 @@ _PINNED = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Context:
+_Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Context(Struct, frozen=True, forbid_unknown_fields=True):
     """One entry of `tasks`."""
 
-    key: str
+    key: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]  # it names a folder
     task_family: str
     task_suite: str
-    task_id: int
+    task_id: _Count
     task: str
-    init_state_index: int
-    wait_steps: int
-    seed: int
+    init_state_index: _Count
+    wait_steps: Annotated[int, Meta(ge=0, le=MAX_WAIT_STEPS)]
+    seed: _Count
     bddl_sha256: str
     init_states_sha256: str
-    init_states_shape: list
+    init_states_shape: list[int]
     init_states_dtype: str
     problem_folder: str
     bddl_file: str
@@ -65,6 +67,14 @@ class Context:
         return spec
 
 
+class _Manifest(Struct, forbid_unknown_fields=True):
+    schema_version: str
+    benchmark_id: str
+    libero_revision: str
+    upstream_license: str
+    tasks: Annotated[list[Context], Meta(min_length=3, max_length=5)]
+
+
 def describe(spec: TaskSpec) -> dict[str, Any]:
     """What a manifest must say of a stock task. Its bundle holds the states of upstream's file."""
     bddl, init = entries()[catalog.bddl_file(spec.name)], entries()[catalog.init_file(spec.name)]
@@ -85,45 +95,11 @@ def describe(spec: TaskSpec) -> dict[str, Any]:
 def read_manifest(path: Path) -> list[Context]:
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InvalidValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
-    content = read_json(path)
-    _check_fields(
-        content, dict.fromkeys([*_PINNED, "upstream_license"], str) | {"tasks": list}, str(path)
-    )
+    manifest = validated(read_json(path), _Manifest, f"{path} is not a counterfactual manifest")
     for name, wanted in _PINNED.items():
-        if content[name] != wanted:
-            raise InvalidValueError(f"{path}: {name!r} must be {wanted!r}, not {content[name]!r}.")
-    if not 3 <= len(content["tasks"]) <= 5:
-        raise InvalidValueError(f"{path} must have 3 to 5 tasks, not {len(content['tasks'])}.")
-    contexts = [
-        _context(task, f"{path}: tasks[{index}]") for index, task in enumerate(content["tasks"])
-    ]
+        if (given := getattr(manifest, name)) != wanted:
+            raise InvalidValueError(f"{path}: {name!r} must be {wanted!r}, not {given!r}.")
     for name in ("key", "task_family", "context_id"):
-        if len({getattr(context, name).casefold() for context in contexts}) < len(contexts):
+        if len({getattr(task, name).casefold() for task in manifest.tasks}) < len(manifest.tasks):
             raise InvalidValueError(f"{path}: each task must have a {name} of its own.")
-    return contexts
-
-
-def _context(given: Any, where: str) -> Context:
-    _check_fields(given, {field.name: field.type for field in dataclasses.fields(Context)}, where)
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", given["key"]):
-        raise InvalidValueError(
-            f"{where}: 'key' names a folder, so it must be up to 100 letters, digits, '-' and '_', "
-            f"not {given['key'][:120]!r}."
-        )
-    for name in ("task_id", "init_state_index", "seed"):
-        whole_number(f"{where}: {name!r}", given[name], least=0)
-    whole_number(f"{where}: 'wait_steps'", given["wait_steps"], least=0, most=MAX_WAIT_STEPS)
-    return Context(**given)
-
-
-def _check_fields(given: Any, types: dict[str, Any], where: str) -> None:
-    if not isinstance(given, dict):
-        raise InvalidValueError(f"{where} must be a JSON object.")
-    if missing := types.keys() - given.keys():
-        raise InvalidValueError(f"{where} lacks the field {min(missing)!r}.")
-    if surplus := given.keys() - types.keys():
-        raise InvalidValueError(f"{where} has the unknown field {min(surplus)!r}.")
-    for name, kind in types.items():
-        if type(given[name]) is not kind:
-            spoken = {str: "text", int: "a whole number", list: "a list"}[kind]
-            raise InvalidValueError(f"{where}: {name!r} must be {spoken}, not {given[name]!r:.80}.")
+    return manifest.tasks

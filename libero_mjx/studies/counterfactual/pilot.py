@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import msgspec
 import mujoco
 import numpy as np
 from PIL import Image
 
 from libero_mjx._jax.machine import describe_machine
+from libero_mjx._jax.tables import take
 from libero_mjx._util.files import read_json, write_json
 from libero_mjx.env.task import Env, make
 from libero_mjx.errors import InvalidValueError, LiberoError
@@ -25,7 +27,6 @@ from libero_mjx.studies.counterfactual.experiment import (
     Experiment,
     frames_of,
     metrics_of,
-    take,
 )
 from libero_mjx.studies.counterfactual.manifest import LIBERO_REVISION, Context
 
@@ -66,10 +67,12 @@ class Pilot:
         start = take(jax.device_get(env.reset_to(context.init_state_index)), None)
         start = experiment.wait(start, context.wait_steps)
         save_snapshot(folder / _SNAPSHOT, take(start, 0))
-        outcome = experiment.run(
-            start, lambda: take(jax.device_get(load_snapshot(folder / _SNAPSHOT)), None), camera.see
+        futures = experiment.run(
+            start,
+            lambda: take(jax.device_get(load_snapshot(folder / _SNAPSHOT)), None),
+            camera.draw,
         )
-        states = take(outcome.states, 0)
+        states = take(futures.states, 0)
         if states.fault.any():
             raise InvalidValueError(f"The simulation of {spec.name} faults.")
 
@@ -118,7 +121,7 @@ class Pilot:
             **artifact,
             "group_sha256": artifacts.json_sha256(artifact["group"]),
             "metrics": metrics_of(numbers),
-            "validation": outcome.validation[0],
+            "validation": futures.validation[0],
         }
         for name, copy in _copies(content).items():
             write_json(folder / name, copy, indent=1)
@@ -133,7 +136,7 @@ class Pilot:
     def _provenance(self, env: Env, context: Context) -> dict[str, Any]:
         return {
             "libero_revision": LIBERO_REVISION,
-            **dataclasses.asdict(context),
+            **msgspec.structs.asdict(context),
             "action_space": _ACTION_SPACE,
             "engine": env.engine,
             "renderer": self.renderer and env.renderer,
@@ -181,7 +184,7 @@ class _Camera:
         self._cameras = _CAMERAS if is_on else {}
         self._last_drawn: dict[str, dict[str, bytes]] = {}
 
-    def see(self, states: State) -> np.ndarray:
+    def draw(self, states: State) -> np.ndarray:
         """Draws each state anew, and gives the hash of its pictures."""
         hashes = np.zeros((*states.steps.shape, 32), np.uint8)
         for index in np.ndindex(states.steps.shape):

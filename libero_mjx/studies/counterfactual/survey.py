@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from libero_mjx._jax.tables import take
 from libero_mjx._util.archives import npz_bytes
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
@@ -25,7 +26,6 @@ from libero_mjx.studies.counterfactual.experiment import (
     Experiment,
     frames_of,
     metrics_of,
-    take,
 )
 
 ARTIFACT = "survey.json"
@@ -56,18 +56,18 @@ class Survey:
         states = experiment.wait(states, WAIT_STEPS)
         with tempfile.TemporaryDirectory() as scratch:
             save_snapshot(snapshot := Path(scratch, "starts.npz"), states)
-            outcome = experiment.run(states, lambda: load_snapshot(snapshot))
-        if faulted := np.compress(outcome.states.fault.any(axis=(1, 2)), init_ids).tolist():
+            futures = experiment.run(states, lambda: load_snapshot(snapshot))
+        if faulted := np.compress(futures.states.fault.any(axis=(1, 2)), init_ids).tolist():
             raise InvalidValueError(f"The simulation of {spec.name} faults in starts {faulted}.")
 
-        frames = frames_of(outcome.states, len(spec.object_names))
+        frames = frames_of(futures.states, len(spec.object_names))
         metrics = [metrics_of(take(frames, index)) for index in range(len(init_ids))]
         labels = {"init_id": init_ids, "branch_id": [one.branch_id for one in BRANCHES]}
         stored = {
             name: values.astype(np.float32) if values.dtype.kind == "f" else values
             for name, values in frames.items()
         }
-        checks = {name: [one[name] for one in outcome.validation] for name in outcome.validation[0]}
+        checks = {name: [one[name] for one in futures.validation] for name in futures.validation[0]}
         return artifacts.write_sealed(
             folder / ARTIFACT,
             {
@@ -83,7 +83,7 @@ class Survey:
                 "starts": [
                     {"init_id": init_id, "metrics": measured, "validation": checked}
                     for init_id, measured, checked in zip(
-                        init_ids, metrics, outcome.validation, strict=True
+                        init_ids, metrics, futures.validation, strict=True
                     )
                 ],
             },

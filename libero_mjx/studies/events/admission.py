@@ -1,16 +1,15 @@
 """Whether an event is fair: what it moves stays put and hits nothing, and it can be seen."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.batching import TILE
-from libero_mjx._util.interrupts import uninterrupted
+from libero_mjx._jax.batching import TILE, in_batches
+from libero_mjx._jax.tables import stack
 from libero_mjx.env.suite import Suite
 from libero_mjx.protocols import HOLD_OPEN
 from libero_mjx.scene.compiler import root_body
@@ -47,31 +46,26 @@ class Admission:
         fired = [jax.device_get(self._fire(*candidate)) for candidate in candidates]
         verdicts = [self._is_seen(*case) for case in fired]
         moving = [index for index, (event, *_) in enumerate(fired) if _moved(event).any()]
-        for first in range(0, len(moving), TILE):
-            rows = moving[first : first + TILE]
-            batch = jax.tree.map(lambda *x: np.stack(x), *(fired[i] for i in np.resize(rows, TILE)))
-            with uninterrupted():
-                ends = jax.device_get(self._wait(batch[0], batch[2], np.arange(TILE) < len(rows)))
-            for place, index in enumerate(rows):
-                end = jax.tree.map(lambda x, place=place: x[place], ends)
-                event, before, after = fired[index]
-                verdicts[index] &= self._stays(event, before, after, end)
+        if moving:
+            ends = in_batches(self._wait, TILE, stack(fired[index][2] for index in moving))
+            for index, end in zip(moving, ends, strict=True):
+                verdicts[index] &= self._stays(*fired[index], end)
         return verdicts
 
-    def _fired(self, task_id: Any, start: Any, event: Event) -> tuple[Event, State, State]:
+    def _fired(self, task_id: int, start: int, event: Event) -> tuple[Event, State, State]:
         event, before = event.begin(self._suite, self._suite.reset_to(start, task_id))
         return event, before, event.apply(self._suite, before)
 
-    def _waited(self, event: Event, state: State, is_real: Any) -> State:
-        def step(_: Any, state: State) -> State:
+    def _waited(self, state: State, is_real: jax.Array) -> State:
+        def step(_: int, state: State) -> State:
             after = self._suite.simulator.step(state, jnp.array(HOLD_OPEN), is_due=is_real)
-            return dataclasses.replace(after, success=after.success | state.success)
+            return after.replace(success=after.success | state.success)
 
         return jax.lax.fori_loop(0, _STEPS, step, state)
 
     def _is_seen(self, event: Event, before: State, after: State) -> bool:
-        old, new = np.asarray(self._render(event, before, False)), self._render(event, after, True)
-        new = np.asarray(new)
+        old = np.asarray(self._render(event, before, False))
+        new = np.asarray(self._render(event, after, True))
         return bool(
             (old != new).any() and new.mean() >= _LEAST_MEAN and new.std() >= _LEAST_DEVIATION
         )

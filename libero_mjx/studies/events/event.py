@@ -1,7 +1,5 @@
 """One lasting change to an episode, as arrays and pure functions of one env."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,8 +18,7 @@ _MAX_STRENGTH = 2.0
 _PARKED_AT, _PARKED_APART = np.array([-50, 0, 2], np.float32), np.array([-1, 0, 0], np.float32)
 
 
-@struct.dataclass
-class Event:
+class Event(struct.PyTreeNode):
     """Every kind has the same fields, so one batch can mix them. Make one with `draw_event`.
 
     The fields are private. An entity is an index into the objects and then the fixtures.
@@ -56,7 +53,7 @@ class Event:
     def begin(self, env: BaseEnv, state: State) -> tuple["Event", State]:
         """Hides the objects that the event will bring in. Go on with the event that it returns."""
         unchanged = Variation(state.variation.values[: len(self.unchanged.values)])
-        event = dataclasses.replace(self, height=state.obs["object_pos"][:, 2], unchanged=unchanged)
+        event = self.replace(height=state.obs["object_pos"][:, 2], unchanged=unchanged)
         return event, event.hold(env, state, False)
 
     def hold(self, env: BaseEnv, state: State, has_fired: ArrayLike) -> State:
@@ -105,7 +102,7 @@ class Event:
                 own.noise_seed,
             ),
         )
-        return dataclasses.replace(state, variation=variation)
+        return state.replace(variation=variation)
 
     @property
     def _returns(self) -> jax.Array:
@@ -118,7 +115,7 @@ class Event:
 
         qpos = jnp.asarray(state.qpos).at[rows(self.qpos_address, 3)].set(spots, mode="drop")
         qvel = jnp.asarray(state.qvel).at[rows(self.qvel_address, 6)].set(0, mode="drop")
-        return env.simulator.observe(dataclasses.replace(state, qpos=qpos, qvel=qvel))
+        return env.simulator.observe(state.replace(qpos=qpos, qvel=qvel))
 
 
 def checked_strength(strength: float) -> np.float32:

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-import msgspec
 from msgspec import Meta, Struct
 
-from libero_mjx._util.files import read_json
+from libero_mjx._util.files import read_json, validated
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.results.tallies import grouped
 
@@ -177,10 +176,7 @@ class Manifest(_Strict):
 def load_manifest(given: Mapping[str, Any] | str | Path) -> Manifest:
     source = "The manifest" if isinstance(given, Mapping) else given
     content = given if isinstance(given, Mapping) else read_json(Path(given).expanduser())
-    try:
-        manifest = msgspec.convert(content, Manifest)
-    except msgspec.ValidationError as error:
-        raise InvalidValueError(f"{source} is not a manifest of events: {error}.") from None
+    manifest = validated(content, Manifest, f"{source} is not a manifest of events")
     for case_id, same in grouped(manifest.cases, lambda case: case.case_id).items():
         if len(same) > 1:
             raise InvalidValueError(f"{source} has two cases {case_id!r}.")
@@ -193,11 +189,9 @@ def changes_of(scenario: CaseScenario) -> tuple[Change, list[str]]:
         raise InvalidValueError("Only the trigger on_proximity, with distance_m, is supported.")
     if (operation := scenario.change.get("operation")) not in _OPERATIONS:
         raise InvalidValueError(f"The operation {operation!r} is not supported.")
-    try:
-        setup = msgspec.convert(scenario.setup, list[RemoveObject])
-        return msgspec.convert(scenario.change, Change), [step.object for step in setup]
-    except msgspec.ValidationError as error:
-        raise InvalidValueError(f"Its change or setup is wrong: {error}.") from None
+    given, schema = (scenario.change, scenario.setup), tuple[Change, list[RemoveObject]]
+    change, setup = validated(given, schema, "Its change or setup is wrong")
+    return change, [step.object for step in setup]
 
 
 def stable_number(*parts: object) -> int:
@@ -208,7 +202,7 @@ def stable_number(*parts: object) -> int:
 def lite_cases(cases: Sequence[Case]) -> list[Case]:
     """A tenth of each event and source, spread evenly over the draws and suites."""
 
-    def order(case: Case) -> Any:
+    def order(case: Case) -> tuple[int, str, int]:
         return case.draw or 0, case.task_suite_name, stable_number(_LITE_SEED, case.case_id)
 
     chosen = set()

@@ -1,6 +1,5 @@
 """Runs each case of a manifest with and without its event, from one shared beginning."""
 
-import dataclasses
 import functools
 from collections.abc import Hashable, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from libero_mjx._jax.batching import select
+from libero_mjx._jax.tables import take
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
 from libero_mjx.evaluation.results.records import Key, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
@@ -51,13 +51,13 @@ class _Forks(Scenario):
         is_changed = arm == _FROM_START
         state = select(is_changed, event.apply(self.env, state), state)
         progress = _Progress(event, jnp.where(is_changed, 0, _NEVER), jnp.int32(0), _NEVER)
-        return dataclasses.replace(slot, state=state, extra=progress, running=arm != _DYNAMIC)
+        return slot.replace(state=state, extra=progress, running=arm != _DYNAMIC)
 
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         slots, arm = jax.vmap(self._kept_up)(slots, moved), self.arm_of(slots)
         base = np.arange(len(moved)) // len(self.arms) * len(self.arms)
         is_copy = (arm == _DYNAMIC) & (slots.extra.fired_at < 0)
-        forked = jax.vmap(self._forked)(*jax.tree.map(lambda x: x[base], (slots, moved)))
+        forked = jax.vmap(self._forked)(*take((slots, moved), base))
         return select(is_copy, forked, slots)
 
     def details(self, slot: Slot) -> dict[str, int | None]:
@@ -74,16 +74,14 @@ class _Forks(Scenario):
             is_answer & (progress.answered_at < 0), slot.state.steps - 1, progress.answered_at
         )
         state = progress.event.hold(self.env, slot.state, has_fired)
-        return dataclasses.replace(
-            slot, state=state, extra=progress._replace(answered_at=answered_at)
-        )
+        return slot.replace(state=state, extra=progress._replace(answered_at=answered_at))
 
     def _forked(self, base: Slot, moved: jax.Array) -> Slot:
         event, state = base.extra.event, base.state
         fires = moved & event.is_triggered(state)
         progress = _Progress(event, jnp.where(fires, state.steps, _NEVER), base.queries, _NEVER)
         state = select(fires, event.apply(self.env, state), state)
-        return dataclasses.replace(base, state=state, extra=progress, running=fires)
+        return base.replace(state=state, extra=progress, running=fires)
 
 
 def evaluate_events(

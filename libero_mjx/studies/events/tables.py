@@ -66,7 +66,7 @@ def event_table(
     typed: dict = {
         name: np.asarray(value, vars(event)[name].dtype) for name, value in fields.items()
     }
-    return dataclasses.replace(event, **typed)
+    return event.replace(**typed)
 
 
 def _visual_fields(change: manifest.Change) -> dict[str, Any]:

@@ -71,13 +71,13 @@ def _from_cylinder(size: vec3, point: vec3) -> tuple[vec3, real]:
 @wp.func
 def capsule_shape(size: vec3, shape: Shape, pose: Pose, margin: real, hits: wp.array[Hit]) -> int:
     """A capsule and a capsule or a box. Returns the number of hits."""
-    seen = inverse(pose)
-    half = size[1] * column(seen.rot, 2)
+    capsule = inverse(pose)
+    half = size[1] * column(capsule.rot, 2)
     first, second = real(0.0), real(0.0)
     if shape.kind == BOX:
-        first, second = _places_by_box(seen.pos, half, shape.size)
+        first, second = _places_by_box(capsule.pos, half, shape.size)
     else:
-        first, second = _places_by_capsule(seen.pos, half, shape.size[1])
+        first, second = _places_by_capsule(capsule.pos, half, shape.size[1])
     count = int(0)
     for index in range(wp.where(second == HUGE, 1, 2)):
         place = first if index == 0 else second

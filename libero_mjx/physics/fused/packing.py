@@ -39,7 +39,7 @@ def lay_out(
     return np.array(directory, np.int32), size
 
 
-class Arena:
+class PackedArrays:
     """Constant arrays, of which equal ones are stored once. It begins with `reserved` bytes."""
 
     def __init__(self, reserved: int) -> None:

@@ -1,14 +1,13 @@
 """Slots that take trials from a queue, and give their records as they end."""
 
 import collections
-import dataclasses
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 
 import jax
 import numpy as np
 
-from libero_mjx._jax.tables import PyTree
+from libero_mjx._jax.tables import PyTree, stack, take
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION, Record, Trial, is_success
 from libero_mjx.evaluation.run.job import SAMPLED_STARTS, Job
 from libero_mjx.evaluation.run.slots import Scenario, Slot, Slots, trail_frame
@@ -21,7 +20,7 @@ Queues = Mapping[str, collections.deque[Trial]]  # by checkpoint
 Finished = tuple[Trial, list[Record], list[tuple[np.ndarray, np.ndarray]]]
 
 
-class Lane(Slots):
+class TrialSlots(Slots):
     def __init__(self, job: Job, scenario: Scenario, queues: Queues, width: int) -> None:
         """It has `width` trials of each checkpoint in hand at a time."""
         self._job, self._queues, self._arms = job, queues, len(scenario.arms)
@@ -46,29 +45,31 @@ class Lane(Slots):
             return
         filler = next(iter(rows.values()))
         listed = [rows.get(place, filler) for place in self._places.tolist()]
-        fresh = self.scenario.start(*jax.tree.map(lambda *x: np.stack(x), *listed))
+        fresh = self.scenario.start(*stack(listed))
         if self._batch is None:
             idle = jax.numpy.zeros(self.count, bool)
-            self.batch = dataclasses.replace(fresh, running=idle, memory=first_memory(fresh))
+            self.batch = fresh.replace(running=idle, memory=first_memory(fresh))
         # A policy's `init` replaces the memory of a new slot.
-        fresh = dataclasses.replace(fresh, memory=self.batch.memory)
+        fresh = fresh.replace(memory=self.batch.memory)
         self.begin(np.isin(self._places, list(rows)), fresh)
 
     def observations(self, rows: np.ndarray) -> Observations:
         """What a policy on the host is told of some running slots."""
         batch, flips = self.batch, IMAGE_CONVENTIONS[self._job.protocol.image_convention]
         arrays = batch.state.obs | {"task_id": batch.state.task_id, "steps": batch.state.steps}
-        seen = {name: np.asarray(values)[rows] for name, values in arrays.items()}
+        observations = {name: np.asarray(values)[rows] for name, values in arrays.items()}
         for name, pictures in self.pictures(self.running).items():
-            seen[f"{name}_rgb"] = np.flip(np.asarray(pictures)[rows], flips).copy()
+            observations[f"{name}_rgb"] = np.flip(np.asarray(pictures)[rows], flips).copy()
         if self._arms > 1:
-            seen["history_slot"] = (self._places * self._arms + np.asarray(batch.follows))[rows]
+            observations["history_slot"] = (self._places * self._arms + np.asarray(batch.follows))[
+                rows
+            ]
         trials = filter(None, (self._trials[place] for place in self._places[rows]))
-        return seen | {
+        return observations | {
             "is_first": np.asarray(batch.is_new)[rows],
             "slot": rows,
             "seed": np.array([trial.key.seed for trial in trials]),
-            "instruction": [self._job.instructions[task_id] for task_id in seen["task_id"]],
+            "instruction": [self._job.instructions[task_id] for task_id in observations["task_id"]],
         }
 
     def fail(self, errors: dict[int, str]) -> None:
@@ -76,15 +77,15 @@ class Lane(Slots):
         if errors:
             self._errors |= {row // self._arms: error for row, error in errors.items()}
             running = self.batch.running & ~np.isin(self._places, list(self._errors))
-            self.batch = dataclasses.replace(self.batch, running=running)
+            self.batch = self.batch.replace(running=running)
 
     def harvest(self) -> Iterator[Finished]:
         is_running = self.running.reshape(-1, self._arms).sum(axis=1)
         ended = {p: t for p, t in enumerate(self._trials) if t is not None and not is_running[p]}
-        batch = jax.device_get(dataclasses.replace(self.batch, memory=None)) if ended else None
+        batch = jax.device_get(self.batch.replace(memory=None)) if ended else None
         for place, trial in ended.items():
             rows = np.flatnonzero(self._places == place)
-            slots = [jax.tree.map(lambda x, row=row: x[row], batch) for row in rows]
+            slots = [take(batch, row) for row in rows]
             error, self._trials[place] = self._errors.pop(place, None), None
             arms = zip(slots, self.scenario.arms, strict=True)
             records = [self._record(trial, slot, arm, error) for slot, arm in arms]
