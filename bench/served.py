@@ -25,7 +25,7 @@ from libero_mjx import OpenPiPolicy, catalog
 from libero_mjx._jax.machine import describe_machine
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
-from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.results.records import EpisodeKey, Trial
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.runner import play
 from libero_mjx.policies import wire
@@ -56,7 +56,7 @@ def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
     job = Job(OpenPiPolicy(f"127.0.0.1:{port}"), options)
     # As `evaluate` does, but with one job for all turns, so that only the first compiles.
     job = job.on([spec])
-    trials = [Trial(Key(spec.name, seed), 0) for seed in job.seeds]
+    trials = [Trial(EpisodeKey(spec.name, seed), 0) for seed in job.seeds]
 
     def turn(their_steps: int = STEPS) -> tuple[float, float]:
         theirs = upstream.call(

@@ -1,5 +1,6 @@
 # The public names. Each is loaded on first use, so that listing tasks imports no JAX or MuJoCo.
 from . import training as training
+from .bddl.spec import Predicate as Predicate
 from .bddl.spec import TaskSpec as TaskSpec
 from .catalog import get_suite_names as get_suite_names
 from .catalog import get_suite_task_names as get_suite_task_names
@@ -16,6 +17,7 @@ from .evaluation.lifelong import evaluate_lifelong as evaluate_lifelong
 from .evaluation.results.combine import compare_results as compare_results
 from .evaluation.results.combine import merge_results as merge_results
 from .evaluation.results.folder import load_results as load_results
+from .evaluation.results.records import EpisodeKey as EpisodeKey
 from .evaluation.results.records import Record as Record
 from .evaluation.results.results import Results as Results
 from .evaluation.run.sweep import evaluate as evaluate
@@ -25,6 +27,7 @@ from .goals.check import GoalResult as GoalResult
 from .goals.check import compile_goal as compile_goal
 from .policies.expert import expert as expert
 from .policies.groot import Gr00tPolicy as Gr00tPolicy
+from .policies.host import HostPolicy as HostPolicy
 from .policies.openpi import OpenPiPolicy as OpenPiPolicy
 from .policies.policy import Policy as Policy
 from .render.camera import Camera as Camera

@@ -21,24 +21,25 @@ _SUITE_OF = {name: suite for suite, names in _SUITES.items() for name in names}
 
 # Upstream's lifelong-learning orders. Digit i is the index of the task at position i.
 _TASK_ORDERS = (
-    *("0123456789", "4687312095", "6350429187", "7430812596", "4563802719", "1230695748"),
-    *("3781629405", "4297685130", "1854096723", "8364951207", "6905712834", "6831025974"),
-    *("8069417325", "3864250719", "7156328940", "2095368714", "3596248710", "7659034281"),
-    *("2509316487", "3512786049", "3419768205"),
-)
+    "0123456789", "4687312095", "6350429187", "7430812596", "4563802719", "1230695748",
+    "3781629405", "4297685130", "1854096723", "8364951207", "6905712834", "6831025974",
+    "8069417325", "3864250719", "7156328940", "2095368714", "3596248710", "7659034281",
+    "2509316487", "3512786049", "3419768205",
+)  # fmt: skip
 
 
 def get_suite_names() -> tuple[str, ...]:
+    """Gives the names of upstream's suites."""
     return (*_SUITES, "libero_100")
 
 
 def get_task_names() -> tuple[str, ...]:
-    """All 130 tasks, suite by suite."""
+    """Gives the names of all 130 tasks, suite by suite."""
     return tuple(_SUITE_OF)
 
 
 def get_suite_task_names(suite_name: str, task_order_index: int = 0) -> tuple[str, ...]:
-    """The tasks of a suite, in one of upstream's 21 orders."""
+    """Gives the names of a suite's tasks, in one of upstream's 21 orders."""
     if suite_name == "libero_100":
         return get_suite_task_names("libero_90") + get_suite_task_names(
             "libero_10", task_order_index

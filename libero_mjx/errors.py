@@ -10,7 +10,7 @@ _USERS_NOTE = "This was raised in code that you gave to libero_mjx."
 
 
 class LiberoError(Exception):
-    """Base of every error that this package raises on purpose."""
+    """This is the base of every error that the package raises on purpose."""
 
     def __str__(self) -> str:
         # KeyError would print the message in quotes.

@@ -5,7 +5,7 @@ from typing import SupportsInt
 
 
 class Fault(enum.IntEnum):
-    """The values of `State.fault_cause`."""
+    """Says why an env has stopped. These are the values of `State.fault_cause`."""
 
     NONE = 0
     NOT_FINITE = 1  # NaN, infinity or a quaternion of zeros was given, or the simulation blew up

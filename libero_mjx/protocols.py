@@ -52,7 +52,10 @@ PROTOCOLS = {
         Protocol("groot", 0, HOLD, 720, starts="sampled", episodes=20, actions_per_query=8),
         dataclasses.replace(_UPSTREAM, name="boss", step_limit=400),
         Protocol(
-            *("raw", 0, HOLD, None),
+            "raw",
+            settle_steps=0,
+            settle_action=HOLD,
+            step_limit=None,
             corrects_starts=False,
             image_size=128,
             image_convention="upright",

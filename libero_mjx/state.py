@@ -17,7 +17,7 @@ UNOBSERVED: dict = dict.fromkeys(("obs", "goal", "success", "reward", "terminate
 
 
 class State(struct.PyTreeNode):
-    """Everything that decides an episode's future, and what a policy sees of it.
+    """Holds everything that decides an episode's future, and what a policy sees of it.
 
     It is a pytree of plain arrays: copy it, save it, or mix two with `jnp.where`.
     """
@@ -52,13 +52,13 @@ class State(struct.PyTreeNode):
 
     @property
     def mass_scale(self) -> jax.Array:
-        """The factor that `vary` has put on each object's mass."""
+        """Gives the factor that `vary` has put on each object's mass, of shape (objects,)."""
         masses = self.variation.mass
         return masses[..., FIRST_OBJECT : masses.shape[-1] - self.fixture_poses.shape[-2]]
 
     @property
     def friction_scale(self) -> jax.Array:
-        """The factor that `vary` has put on friction."""
+        """Gives the factor that `vary` has put on friction."""
         return self.variation.friction
 
     def __setstate__(self, fields: Mapping[str, Any]) -> None:

@@ -9,6 +9,8 @@ from flax import struct
 from jax.typing import ArrayLike
 from numpy.typing import ArrayLike as Numbers
 
+from libero_mjx.errors import unknown
+
 # The instances before the objects, which are the arena and the robot. Fixtures come last.
 FIRST_OBJECT = 2
 _PARTS: dict[str, "_Part"] = {}
@@ -35,7 +37,7 @@ def _scene_wide_size() -> int:
 
 @struct.dataclass
 class Variation:
-    """What `vary` has changed in a state. Physics and every renderer read it.
+    """Holds what `vary` and events have changed in a state. Physics and every renderer read it.
 
     It is one array, since each array of a state adds to the cost of calling `step`. Stored states
     hold that array, so a new part needs an upgrade in `libero_mjx.state`.
@@ -63,22 +65,24 @@ class Variation:
 
     @classmethod
     def neutral(cls, instances: int) -> Self:
-        """The variation that changes nothing."""
+        """Builds the variation that changes nothing."""
         parts = [part.neutral.ravel() for part in _PARTS.values()]
         return cls(np.hstack([*parts, np.ones(4 * instances, np.float32)]))  # type: ignore[arg-type]
 
     @property
     def mass(self) -> jax.Array:
-        """A factor on the mass and inertia of each instance. Only the objects' are read."""
+        """Gives the factor on each instance's mass and inertia. Only the objects' are read."""
         return self._by_instance[..., 0]
 
     @property
     def tint(self) -> jax.Array:
-        """RGB factors on the colours of each instance, of shape (instances, 3)."""
+        """Gives the RGB factors on each instance's colours, of shape (instances, 3)."""
         return self._by_instance[..., 1:]
 
     def changed(self, **parts: ArrayLike) -> Self:
-        """One env's variation with other values for some parts."""
+        """Gives one env's variation with other values for some parts. They are not checked."""
+        for name in parts.keys() - (valid := [*_PARTS, "mass", "tint"]):
+            raise unknown("part of a variation", name, valid)
 
         def part(name: str) -> jax.Array:
             old = getattr(self, name)

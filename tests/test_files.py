@@ -5,7 +5,7 @@ import pytest
 
 from libero_mjx._util.files import replacing
 from libero_mjx.evaluation.results.folder import RunFolder
-from libero_mjx.evaluation.results.records import Key, not_run
+from libero_mjx.evaluation.results.records import EpisodeKey, not_run
 
 
 def test_a_full_disk_names_the_file_and_keeps_its_old_content(tmp_path):
@@ -20,4 +20,4 @@ def test_a_full_disk_names_the_file_and_keeps_its_old_content(tmp_path):
 def test_a_log_that_cannot_grow_is_named(tmp_path):
     (tmp_path / "episodes.jsonl").symlink_to("/dev/full")
     with pytest.raises(OSError, match=r"No space left.*episodes\.jsonl"):
-        RunFolder(tmp_path).append([not_run(Key("task", 0), None, "")])
+        RunFolder(tmp_path).append([not_run(EpisodeKey("task", 0), None, "")])

@@ -9,8 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 Tree = TypeVar("Tree")
-# A table is made with NumPy, and read inside a JAX program.
 Array: TypeAlias = jax.Array | np.ndarray
+# A field of a table. Its rows are made of any numbers, and `| Any` lets a type checker accept
+# those while it still checks each use as that of a JAX array.
+Column: TypeAlias = jax.Array | Any
 # Nested arrays in a structure of the user's or a study's, which types cannot spell.
 PyTree: TypeAlias = Any
 

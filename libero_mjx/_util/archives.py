@@ -17,9 +17,9 @@ MAX_BYTES = 1 << 30
 MAX_ARRAYS = 10_000
 # What zipfile raises for an unknown method or a password, and NumPy for a broken header.
 _DAMAGE = (
-    *(OSError, ValueError, EOFError, RuntimeError, TypeError, SyntaxError),
-    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
-)
+    OSError, ValueError, EOFError, RuntimeError, TypeError, SyntaxError,
+    zipfile.BadZipFile, zlib.error, tokenize.TokenError,
+)  # fmt: skip
 
 
 def read_npz(

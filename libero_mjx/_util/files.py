@@ -51,6 +51,14 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
+def check_destination(what: str, path: Path, *suffixes: str) -> None:
+    """Before minutes of work, and not after."""
+    if path.suffix.lower() not in suffixes or not path.parent.is_dir():
+        raise InvalidValueError(
+            f"{what} must be a file {' or '.join(suffixes)} in a folder that exists, not {path}."
+        )
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
@@ -60,11 +68,11 @@ def write_json(path: Path, content: Any, indent: int | None = None) -> None:
     write_atomically(path, json.dumps(content, indent=indent, allow_nan=False).encode() + b"\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, max_bytes: int = MAX_JSON_BYTES) -> dict[str, Any]:
     if not path.is_file():
         raise MissingFileError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InvalidValueError(f"{path} is larger than the limit of {MAX_JSON_BYTES >> 20} MB.")
+    if path.stat().st_size > max_bytes:
+        raise InvalidValueError(f"{path} is larger than the limit of {max_bytes >> 20} MB.")
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

@@ -23,7 +23,9 @@ __all__ = ["BraxEnv", "wrap_for_training"]
 
 
 class BraxEnv(_base.Env):  # type: ignore[name-defined]
-    """Train it with `wrap_env_fn=wrap_for_training`. `pipeline_state` is our `State`.
+    """Runs a task for Brax. Train it with `wrap_env_fn=wrap_for_training`.
+
+    `pipeline_state` is our `State`.
 
     Args:
         pool: A batch of starts, from `sample_pool`. The default is the env's own starts.
@@ -49,11 +51,13 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         self._ends = reward == "sparse" if end_on_success is None else end_on_success
 
     def reset(self, rng: jax.Array) -> Any:
+        """Begins an episode from a start that is drawn at random."""
         state, zero = self._starts.reset(rng, self._pool).state, jnp.float32(0)
         metrics, info = {"success": zero}, {"has_succeeded": zero}
         return _base.State(state, self._observe(state), zero, zero, metrics, info)
 
     def step(self, state: Any, action: jax.Array) -> Any:
+        """Applies an action of shape (7,)."""
         before = state.pipeline_state
         after = self._env.step(before, action)
         # Brax sums a metric over an episode, so only the first success counts. Its own auto-reset
@@ -71,6 +75,7 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
 
     @property
     def observation_size(self) -> Any:
+        """Gives the observation's length, or the shape of each entry if it is a dict."""
         obs = jax.eval_shape(self.reset, jax.random.key(0)).obs
         return (
             {name: x.shape for name, x in obs.items()} if isinstance(obs, dict) else obs.shape[-1]
@@ -78,17 +83,19 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
 
     @property
     def action_size(self) -> int:
+        """Gives the length of an action."""
         return ACTION_SIZE
 
     @property
     def backend(self) -> str:
+        """Names the engine."""
         return self._env.engine
 
 
 def wrap_for_training(
     env: Any, episode_length: int = 600, action_repeat: int = 1, randomization_fn: Any = None
 ) -> Any:
-    """Brax's own wrappers, but with a new start for each episode where theirs repeat the first.
+    """Wraps an env as Brax does, but gives each episode a new start where Brax repeats the first.
 
     It also gives JAX back `device_put_replicated`, which Brax 0.14's trainers call.
     """

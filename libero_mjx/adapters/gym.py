@@ -34,7 +34,7 @@ _METADATA = {"render_modes": ["rgb_array"], "render_fps": 20}
 
 
 class LiberoVectorEnv(gymnasium.vector.VectorEnv):
-    """`num_envs` episodes, stepped by one program.
+    """Runs `num_envs` episodes for Gymnasium, and steps them with one program.
 
     Args:
         task: As in `make`; or a suite's name or a list, of which env i has task i modulo the count.
@@ -100,7 +100,10 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        """The options are `reset_mask`, a flag for each env, and `init_id`, one or one each."""
+        """Begins episodes. The options are `reset_mask` and `init_id`, with a value for each env.
+
+        One `init_id` can also stand for all.
+        """
         options = options or {}
         for name in options.keys() - {"reset_mask", "init_id"}:
             raise unknown("option", name, ("reset_mask", "init_id"))
@@ -124,6 +127,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         return self._observation(), self._info(mask)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Applies actions of shape (num_envs, 7)."""
         episodes, everyone = self._episodes, np.ones(self.num_envs, bool)
         had_ended = ~episodes.running
         reward, terminated, truncated = episodes.act(actions)
@@ -139,7 +143,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         return self._observation(), *outcome, self._info(everyone) | final  # type: ignore[return-value]
 
     def render(self) -> tuple[Any, ...] | None:
-        """Each env's agent view, upright."""
+        """Draws each env's agent view, upright."""
         return tuple(np.array(self._episodes.draw("agentview"))) if self.render_mode else None
 
     def _each(self, name: str, value: Any) -> list[int | None]:
@@ -178,7 +182,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
 
 
 class LiberoEnv(gymnasium.Env):
-    """One task. The arguments are those of `LiberoVectorEnv`."""
+    """Runs one task for Gymnasium. The arguments are those of `LiberoVectorEnv`."""
 
     metadata = _METADATA
 
@@ -200,17 +204,19 @@ class LiberoEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """The one option is `init_id`."""
+        """Begins an episode. The one option is `init_id`."""
         super().reset(seed=seed)
         self._batch._generators = [self.np_random]
         obs, info = self._batch.reset(options=options)
         return _first(obs), _plain(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Applies an action of shape (7,)."""
         obs, reward, terminated, truncated, info = self._batch.step(checked_actions(action)[None])
         return _first(obs), float(reward[0]), bool(terminated[0]), bool(truncated[0]), _plain(info)
 
     def render(self) -> Any:
+        """Draws the agent's view, upright."""
         frames = self._batch.render()
         return frames and frames[0]
 

@@ -176,7 +176,7 @@ def make_env(
     task: str | None = None,
     **options: Any,
 ) -> dict[str, dict[int, gymnasium.vector.VectorEnv]]:
-    """Vector envs by suite and task id, with the observations of LeRobot's `LiberoEnv`.
+    """Makes vector envs by suite and task id, with the observations of LeRobot's `LiberoEnv`.
 
     Args:
         use_async_envs: Changes nothing: the envs of a task are one batch.
@@ -197,12 +197,12 @@ def make_env(
 def vector_env_fns(
     task: str, n_envs: int, **options: Any
 ) -> dict[str, dict[int, Callable[[], gymnasium.vector.VectorEnv]]]:
-    """What LeRobot 0.7 calls. It has no LIBERO processor, so observations come processed."""
+    """Serves LeRobot 0.7, which has no LIBERO processor. So the observations come processed."""
     return _makers(task, n_envs, options, is_processed=True)
 
 
 def sim_settings(task: str, **options: Any) -> dict[str, Any]:
-    """What the state and the actions mean, in the words of LeRobot's own LIBERO env."""
+    """Says what the state and the actions mean, in the words of LeRobot's own LIBERO env."""
     is_absolute = _Options.from_keywords(options).control_mode == "absolute"
     moves = "eef" if is_absolute else "eef.delta"
     return {

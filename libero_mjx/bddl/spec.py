@@ -22,7 +22,7 @@ class Location(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Predicate:
-    """A fact such as `(On bowl_1 plate_1)`. `relation` keeps the file's letter case."""
+    """Holds a fact such as `(On bowl_1 plate_1)`. `relation` keeps the file's letter case."""
 
     relation: str
     arguments: tuple[str, ...]
@@ -31,14 +31,17 @@ class Predicate:
 
     @property
     def entity_name(self) -> str | None:
+        """Gives the first argument, if there is one."""
         return self.arguments[0] if self.arguments else None
 
     @property
     def target_name(self) -> str | None:
+        """Gives the second argument, if there is one."""
         return self.arguments[1] if len(self.arguments) > 1 else None
 
     @property
     def key(self) -> str:
+        """Gives the relation and the arguments as one text, joined by colons."""
         return ":".join((self.relation, *self.arguments))
 
     def __str__(self) -> str:
@@ -79,7 +82,7 @@ class RegionSpec:
 
 @dataclasses.dataclass(frozen=True)
 class TaskSpec:
-    """One task file. Names of entities, categories and regions are in lower case."""
+    """Holds a parsed task file. Names of entities, categories and regions are in lower case."""
 
     name: str
     suite_name: str | None
@@ -101,18 +104,23 @@ class TaskSpec:
 
     @property
     def instruction(self) -> str:
-        """The prompt that published policies were trained on, made from the file's name."""
+        """Gives the prompt that published policies were trained on, made from the file's name."""
         return instruction_from_name(self.name)
 
     @property
     def goal_state(self) -> tuple[Predicate, ...]:
-        """The goal's atoms in the file's order."""
+        """Gives the goal's predicates in the file's order."""
         return tuple(atoms_of(self.goal))
 
     @property
     def object_names(self) -> tuple[str, ...]:
-        """The movable objects, in the order of their joints."""
+        """Gives the movable objects, in the order of their joints."""
         return tuple(name for name in self.entity_categories if name not in self.fixture_names)
+
+
+def owner_of(spec: TaskSpec, name: str) -> str:
+    """The entity that a region lies on. Any other name stands for itself."""
+    return spec.regions[name].target if name in spec.regions else name
 
 
 def instruction_from_name(task_name: str) -> str:

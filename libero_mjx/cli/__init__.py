@@ -13,10 +13,10 @@ from libero_mjx import __version__
 from libero_mjx.errors import LiberoError, is_from_users_code
 
 _COMMANDS = (
-    *("tasks", "check", "smoke", "replay", "view", "bench", "convert", "download"),
-    *("eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual"),
-    *("boss", "chains", "variants", "augment", "events", "event-manifest"),
-)
+    "tasks", "check", "smoke", "replay", "view", "bench", "convert", "download",
+    "eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual",
+    "boss", "chains", "variants", "augment", "events", "event-manifest",
+)  # fmt: skip
 _WITHOUT_RESULTS = ("view", "run", "serve")
 
 

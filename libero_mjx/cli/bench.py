@@ -2,14 +2,14 @@
 
 import argparse
 import dataclasses
-import importlib.util
 import sys
 from pathlib import Path
 
 from libero_mjx import catalog
+from libero_mjx._util.files import check_destination
 from libero_mjx._util.names import GRAPH_MODES
 from libero_mjx.cli import common
-from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx.errors import InvalidValueError, require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     if min(args.num_envs or [1]) < 1:
         raise InvalidValueError(f"--num-envs must be 1 or more, not {min(args.num_envs)}.")
     if args.plot:
-        _check_plot(args.plot)
+        check_destination("--plot", args.plot, ".png", ".svg", ".pdf")
+        require_extra("matplotlib", "plot")
     machine = describe_machine()
     on_gpu = machine["device"] != "cpu" and args.engine != "cpu"
     settings = common.env_settings(args)
@@ -76,13 +77,3 @@ def run(args: argparse.Namespace) -> int:
         hardware = machine["device"] if on_gpu else f"{machine['cpu']}, {machine['cores']} cores"
         plot(results, f"Engine {results[0].engine} on {hardware}", args.plot)
     return 0
-
-
-def _check_plot(path: Path) -> None:
-    """Before minutes of measuring, not after."""
-    if importlib.util.find_spec("matplotlib") is None:
-        raise UnavailableError("--plot needs Matplotlib: install the `plot` extra.")
-    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
-        raise InvalidValueError(
-            f"--plot must be a .png, .svg or .pdf in a folder that exists, not {path}."
-        )

@@ -12,7 +12,7 @@ from libero_mjx.state import State
 
 
 class BaseEnv:
-    """An `Env` or a `Suite`. `simulator` does the work, and is not part of the stable API."""
+    """This is the type of both `Env` and `Suite`. Its `simulator` is not part of the stable API."""
 
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
@@ -22,7 +22,7 @@ class BaseEnv:
 
     @property
     def renderer(self) -> str:
-        """The renderer that was asked for, or what `"auto"` came to on this machine."""
+        """Names the renderer that was asked for, or the one that `"auto"` chose on this machine."""
         return self.simulator.cameras.renderer
 
     def step(self, state: State, action: ArrayLike, *, absolute: bool = False) -> State:

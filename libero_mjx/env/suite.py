@@ -52,7 +52,7 @@ def make_suite(
 
 
 class Suite(BaseEnv):
-    """Like `Env`, but each state carries a `task_id`, so one batch can mix the tasks.
+    """Simulates several tasks. Each state carries a `task_id`, so one batch can mix them.
 
     Arrays are padded to the largest task: objects with zeros, which `obs["object_mask"]` tells
     apart, and `goal` with True. The attributes hold one entry for each task id.
@@ -73,25 +73,25 @@ class Suite(BaseEnv):
         return f"Suite({self.num_tasks} tasks, engine={self.engine!r}, protocol={self.protocol!r})"
 
     def reset(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
-        """A start drawn at random, of the given task or of one drawn at random."""
+        """Draws an initial state of the given task, or of a task that is drawn at random."""
         return self.simulator.reset(*self._with_task(key, task_id))
 
     def reset_to(self, init_id: ArrayLike, task_id: ArrayLike) -> State:
-        """One of a task's starts. An unknown id raises, or sets `fault` when traced."""
+        """Gives one of a task's initial states. An unknown id raises, or faults when traced."""
         return self.simulator.reset_to(init_id, task_id)
 
     def reset_from(
         self, flat_state: ArrayLike, fixture_poses: FixturePoses = None, *, task_id: int
     ) -> State:
-        """As `Env.reset_from`. The task sets the state's length, so its id cannot be traced."""
+        """Acts as `Env.reset_from`. The task sets the state's length, so its id is not traced."""
         return self.simulator.reset_from(flat_state, fixture_poses, task_id)
 
     def sample_start(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
-        """As `Env.sample_start`, of the given task or of one drawn at random."""
+        """Acts as `Env.sample_start`, for the given task or for one that is drawn at random."""
         return self.simulator.sample_start(*self._with_task(key, task_id))
 
     def flatten(self, state: State, *, task_id: int) -> jax.Array:
-        """Upstream's `[time, qpos, qvel]`, for a state of that task."""
+        """Gives a state of that task as upstream's vector `[time, qpos, qvel]`."""
         return self.simulator.flatten(state, task_id)
 
     def _with_task(self, key: jax.Array, task_id: ArrayLike | None) -> tuple[jax.Array, ArrayLike]:

@@ -76,7 +76,7 @@ def make(
 
 
 class Env(BaseEnv):
-    """One task. Its methods are pure functions of one env: add `jit`, `vmap` and `scan` freely."""
+    """Simulates one task. Its methods are pure functions of one env, for `jit`, `vmap`, `scan`."""
 
     def __init__(self, simulator: Simulator) -> None:
         super().__init__(simulator)
@@ -94,22 +94,22 @@ class Env(BaseEnv):
 
     @functools.cached_property
     def mjx_model(self) -> "mjx.Model":
-        """The scene as an `mjx.Model` for Warp."""
+        """Gives the scene as an `mjx.Model` for Warp."""
         from libero_mjx.physics.mjx import put_model
 
         with jax.ensure_compile_time_eval():
             return put_model(self.mj_model)
 
     def reset(self, key: jax.Array) -> State:
-        """One of the starts, drawn at random, already settled."""
+        """Draws one of the initial states at random. It is already settled."""
         return self.simulator.reset(key, 0)
 
     def reset_to(self, init_id: ArrayLike) -> State:
-        """The start with this id. An unknown id raises, or sets `fault` when traced."""
+        """Gives the initial state with this id. An unknown id raises, or faults when traced."""
         return self.simulator.reset_to(init_id, 0)
 
     def reset_from(self, flat_state: ArrayLike, fixture_poses: FixturePoses = None) -> State:
-        """As upstream's `reset()` and then `set_init_state()`: no settling, and no correction.
+        """Acts as upstream's `reset()` and then `set_init_state()`. It does not settle or correct.
 
         Args:
             flat_state: Upstream's `[time, qpos, qvel]`.
@@ -119,12 +119,12 @@ class Env(BaseEnv):
         return self.simulator.reset_from(flat_state, fixture_poses, 0)
 
     def sample_start(self, key: jax.Array) -> State:
-        """A new start, drawn from `:init` as upstream's `reset()` does. It is not yet settled.
+        """Draws a new initial state from `:init`, as upstream's `reset()` does. It is not settled.
 
         If an object finds no room, this raises, or sets `fault` when traced.
         """
         return self.simulator.sample_start(key, 0)
 
     def flatten(self, state: State) -> jax.Array:
-        """Upstream's `[time, qpos, qvel]`."""
+        """Gives the state as upstream's vector `[time, qpos, qvel]`."""
         return self.simulator.flatten(state, 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx.errors import InvalidValueError, UnavailableError
-from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.results.records import EpisodeKey, Trial
 from libero_mjx.evaluation.run.identity import settings_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.sweep import distinct_tasks, sweep
@@ -17,7 +17,8 @@ from libero_mjx.policies.loading import AnyPolicy
 
 @dataclasses.dataclass(frozen=True)
 class LifelongResults:
-    """
+    """Holds the success rates of a lifelong run, and gives LIBERO's three metrics.
+
     Attributes:
         task_names: In the order that they were learnt.
         curves: For each task, the success rate at each evaluation while it was being learnt.
@@ -30,12 +31,12 @@ class LifelongResults:
 
     @property
     def forward_transfer(self) -> float:
-        """How soon each task is learnt. Higher is better."""
+        """Says how soon each task is learnt. Higher is better."""
         return float(np.mean(list(map(_mean_up_to_best, self.curves))))
 
     @property
     def negative_backward_transfer(self) -> float:
-        """How much of each task is forgotten. Lower is better. The last task counts as 0."""
+        """Says how much of each task is forgotten. Lower is better. The last task counts as 0."""
         count, rates = len(self.matrix), self.matrix
         return float(
             sum(np.mean(rates[k, k] - rates[k + 1 :, k]) for k in range(count - 1)) / count
@@ -43,7 +44,7 @@ class LifelongResults:
 
     @property
     def auc(self) -> float:
-        """The mean rate on each task, from when it is learnt to the end. Higher is better."""
+        """Gives the mean rate on each task, from when it is learnt to the end. Higher is better."""
         areas = [
             np.mean([_mean_up_to_best(curve), *self.matrix[k + 1 :, k]])
             for k, curve in enumerate(self.curves)
@@ -87,7 +88,7 @@ def evaluate_lifelong(
         job = Job(policy, options)
         own = job.on(specs)
         own.compiled = compiled
-        trials = [Trial(Key(specs[task_id].name, seed), task_id) for seed in job.seeds]
+        trials = [Trial(EpisodeKey(specs[task_id].name, seed), task_id) for seed in job.seeds]
         results = sweep(job, settings_of(job, specs), [(own, trials)])
         if unscored := [record for record in results.records if record.success is None]:
             cause = unscored[0].error or "The simulation faulted."

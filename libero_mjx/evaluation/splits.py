@@ -17,7 +17,7 @@ def benchmark_splits(
     rsi_bounds: Sequence[int] = (20, 30, 40),
     gate_looks: int = 1,
 ) -> dict[str, tuple[int, ...]]:
-    """The seeds of each split, for `evaluate(seeds=...)`. See docs/evaluation.md."""
+    """Gives the seeds of each split, for `evaluate(seeds=...)`. See docs/evaluation.md."""
     if scheme not in SCHEMES:
         raise unknown("scheme", scheme, SCHEMES)
     if scheme == "standard":

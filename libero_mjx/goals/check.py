@@ -23,12 +23,14 @@ _EXTRA_DEPTH = np.array([0, 0, 0.01], np.float32)
 
 
 class GoalResult(NamedTuple):
+    """Says which predicates of a goal hold, and whether the whole goal does."""
+
     atoms: jax.Array  # one flag for each predicate, in the file's order
     success: jax.Array
 
 
 def compile_goal(task: catalog.Task) -> Callable[..., GoalResult]:
-    """The task's goal as a pure function `goal(qpos, fixture_poses=None)`, for `jit` and `vmap`.
+    """Gives the task's goal as a pure function `goal(qpos, fixture_poses=None)`.
 
     `qpos` is in upstream's joint order, and `fixture_poses` is as in `Env.reset_from`.
     """

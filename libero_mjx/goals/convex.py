@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from libero_mjx._jax.tables import Array
+from libero_mjx._jax.tables import Column
 from libero_mjx.scene.rotations import dot, length
 
 _MOST_ROUNDS = 48
@@ -20,13 +20,13 @@ _GEOM = mujoco.mjtGeom
 class Solids(NamedTuple):
     """Geoms in their own frames, each the sum of a box, an ellipsoid, a hull and a ball."""
 
-    is_curved: Array  # anything but a box
-    box: Array
-    ellipsoid: Array
-    ball: Array
+    is_curved: Column  # anything but a box
+    box: Column
+    ellipsoid: Column
+    ball: Column
     # Of all the hulls. MuJoCo centres a mesh, so the origin, which pads them, is inside each.
-    vertices: Array
-    owners: Array
+    vertices: Column
+    owners: Column
 
 
 def solids_of(model: mujoco.MjModel, geoms: np.ndarray) -> Solids:

@@ -26,6 +26,6 @@ def ignored_facts(spec: TaskSpec) -> Iterator[str]:
         else:
             if relation in ("on", "in"):
                 placed.add(fact.entity_name)
-    for name in (*spec.object_names, *layout_of(spec).fixture_names):
+    for name in layout_of(spec).entities:
         if name not in placed:
             yield f"{spec.category_locations[name]}: Nothing in (:init ...) places {name!r}."

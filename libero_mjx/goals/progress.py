@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, stack_padded
+from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.goals.table import UP_HEIGHT, Atom, Test, goal_table
 from libero_mjx.scene.frames import Frame, Frames, locate
@@ -22,18 +22,18 @@ _REACH_METRES, _MOVE_METRES = 0.2, 0.3
 class Junction(NamedTuple):
     """An And or an Or of a goal whose every Not is moved down to the atoms."""
 
-    atom_weights: Array
-    junction_weights: Array  # of earlier ones
-    is_or: Array
+    atom_weights: Column
+    junction_weights: Column  # of earlier ones
+    is_or: Column
 
 
 class ProgressTable(NamedTuple):
     atoms: Atom
-    is_negated: Array
+    is_negated: Column
     handles: Frame  # for each joint of each atom
-    joint_spans: Array
+    joint_spans: Column
     junctions: Junction
-    root: Array
+    root: Column
 
 
 def progress_table(spec: TaskSpec, model: mujoco.MjModel) -> ProgressTable:

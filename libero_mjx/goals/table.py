@@ -6,12 +6,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, stack_padded
+from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.errors import suggest
 from libero_mjx.goals.touch import Boxes, boxes_of
 from libero_mjx.scene.compiler import root_body
-from libero_mjx.scene.frames import Frame, Frames
+from libero_mjx.scene.frames import WORLD, Frame, Frames, scalar_joints
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
 
 MAX_ATOMS = 64
@@ -43,30 +43,30 @@ class Test(enum.IntEnum):
 
 
 class Atom(NamedTuple):
-    test: Array
-    subject: Frame
-    target: Frame
-    half_size: Array  # of a target region
-    needs_touch: Array
     subject_boxes: Boxes
     target_boxes: Boxes
-    joint_addresses: Array
-    joint_present: Array
-    joint_interval: Array
+    test: Column = Test.ALWAYS
+    subject: Frame = WORLD
+    target: Frame = WORLD
+    half_size: Column = np.zeros(3)  # of a target region
+    needs_touch: Column = False
+    joint_addresses: Column = np.zeros(1, int)
+    joint_present: Column = np.zeros(1, bool)
+    joint_interval: Column = np.zeros(2)
 
 
 class Gate(NamedTuple):
     """And, Or and Not alike: true if a weighted sum of atoms and earlier gates is high enough."""
 
-    atom_weights: Array
-    gate_weights: Array
-    level: Array
+    atom_weights: Column
+    gate_weights: Column
+    level: Column
 
 
 class GoalTable(NamedTuple):
     atoms: Atom
     gates: Gate
-    root: Array  # the gate that is the whole goal
+    root: Column  # the gate that is the whole goal
 
 
 class _Place(NamedTuple):
@@ -81,11 +81,8 @@ class _Place(NamedTuple):
 def goal_table(spec: TaskSpec, model: mujoco.MjModel) -> GoalTable:
     predicates = spec.goal_state
     if len(predicates) > MAX_ATOMS:
-        raise (
-            predicates[MAX_ATOMS]
-            .locations[0]
-            .error(f"A goal holds at most {MAX_ATOMS} predicates.")
-        )
+        location = predicates[MAX_ATOMS].locations[0]
+        raise location.error(f"A goal holds at most {MAX_ATOMS} predicates.")
     resolver = _Resolver(spec, model)
     gates = _gates(spec.goal)
     return GoalTable(
@@ -130,45 +127,32 @@ class _Resolver:
         self.model = model
         self.frames = frames = Frames(model)
         layout = layout_of(spec)
-        self.categories = dict(layout.objects + layout.fixtures)
+        self.categories = layout.entities
         self.spec = spec
-        is_scalar = model.jnt_type != mujoco.mjtJoint.mjJNT_FREE
 
         self.places: dict[str, _Place] = {}
         owners = {model.body(root_body(name)).id: name for name in self.categories}
         for body, name in owners.items():
-            joints = is_scalar & (model.body_rootid[model.jnt_bodyid] == body)
+            joints = scalar_joints(model, body, whole_tree=True)
             self.places[name] = _Place(frames.on_body(body), name, None, joints)
         for site in map(model.site, range(model.nsite)):
             owner = owners.get(model.body_rootid[site.bodyid[0]])
             if owner and site.name in spec.regions:
-                joints = is_scalar & (model.jnt_bodyid == site.bodyid[0])
+                joints = scalar_joints(model, site.bodyid[0], whole_tree=False)
                 self.places[site.name] = _Place(frames.site(site.name), owner, site.size, joints)
         for name, region in workspace_regions(spec).items():
             centre, half_size = region_box(layout.arena, region)
             frame = frames.on_body(model.body(layout.arena.workspace_body).id, centre)
-            self.places[name] = _Place(frame, None, half_size, np.zeros_like(is_scalar))
+            self.places[name] = _Place(frame, None, half_size, np.zeros(0, int))
 
     def atom(self, predicate: Predicate) -> Atom:
         relation = check_predicate(predicate)
-        world, nothing = self.frames.on_body(0), self.boxes(None)
-        atom = Atom(
-            test=int(Test.ALWAYS),
-            subject=world,
-            target=world,
-            half_size=np.zeros(3),
-            needs_touch=False,
-            subject_boxes=nothing,
-            target_boxes=nothing,
-            joint_addresses=np.zeros(1, int),
-            joint_present=np.zeros(1, bool),
-            joint_interval=np.zeros(2),
-        )
+        atom = Atom(self.boxes(None), self.boxes(None))
         if relation in ("true", "false"):
-            return atom._replace(test=int(Test.ALWAYS if relation == "true" else Test.NEVER))
+            return atom._replace(test=Test.ALWAYS if relation == "true" else Test.NEVER)
         subject = self.place(predicate, 0)
         if relation == "up":
-            return atom._replace(test=int(Test.UP), subject=subject.frame)
+            return atom._replace(test=Test.UP, subject=subject.frame)
         if relation in ("on", "in"):
             return self.placement(atom, predicate, subject, self.place(predicate, 1))
         return self.joint_state(atom, predicate, subject)
@@ -190,9 +174,9 @@ class _Resolver:
                     f"In takes a region second, and {target.entity!r} is an object. "
                     + suggest(f"{target.entity}_contain_region", regions)
                 )
-            return atom._replace(test=int(Test.IN_REGION))
+            return atom._replace(test=Test.IN_REGION)
         return atom._replace(
-            test=int(Test.ON_OBJECT if target.half_size is None else Test.ON_REGION),
+            test=Test.ON_OBJECT if target.half_size is None else Test.ON_REGION,
             needs_touch=target.entity is not None,
             subject_boxes=self.boxes(
                 subject.entity if target.entity not in (None, subject.entity) else None
@@ -209,7 +193,7 @@ class _Resolver:
             )
         addresses = self.model.jnt_qposadr[subject.joints]
         return atom._replace(
-            test=int(Test.ANY_JOINT if relation in ("open", "turnon") else Test.EVERY_JOINT),
+            test=Test.ANY_JOINT if relation in ("open", "turnon") else Test.EVERY_JOINT,
             joint_addresses=np.append(addresses, 0),
             joint_present=np.arange(len(addresses) + 1) < len(addresses),
             joint_interval=np.array(states[relation]),

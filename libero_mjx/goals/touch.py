@@ -13,9 +13,9 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
-from libero_mjx._jax.tables import Array, stack_padded
+from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.goals.convex import Solids, farthest, reaches_origin, solids_of
-from libero_mjx.scene.frames import Frame, Frames, locate
+from libero_mjx.scene.frames import WORLD, Frame, Frames, locate
 from libero_mjx.scene.rotations import dot, rotate
 
 # An object at rest sinks about 1e-7 m into its support, which float32 cannot resolve.
@@ -24,9 +24,9 @@ TOLERANCE = 1e-5
 
 class Boxes(NamedTuple):
     frames: Frame
-    half_sizes: Array
-    margins: Array
-    present: Array
+    half_sizes: Column
+    margins: Column
+    present: Column
     solids: Solids | None = None  # what is in the boxes; None if each is its box
 
 
@@ -46,7 +46,7 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
         )
         for geom in geoms
     ]
-    stacked = stack_padded(boxes or [Boxes(frames.on_body(0), np.zeros(3), 0.0, False)])
+    stacked = stack_padded(boxes or [Boxes(WORLD, np.zeros(3), 0.0, False)])
     return stacked._replace(solids=solids_of(model, geoms))
 
 

@@ -24,7 +24,7 @@ _PARTS = ("x", "y", "z", "roll", "pitch", "yaw", "gripper")
 
 
 class Gr00tPolicy(HostPolicy):
-    """A policy behind one or more GR00T servers. Each gets its share of a batch in one request.
+    """Asks one or more GR00T servers. Each gets its share of a batch in one request.
 
     Args:
         servers: Each `host:port`. They must hold the same model.
@@ -61,6 +61,7 @@ class Gr00tPolicy(HostPolicy):
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[Ask]:
+        """Opens the connections for one run. Only the evaluation calls this."""
         connections = [_Connection(address) for address in self._addresses]
 
         def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:

@@ -17,6 +17,8 @@ Ask = Callable[[Observations, int | None], Callable[[], Answers]]
 
 
 class HostPolicy:
+    """This is the type of both `OpenPiPolicy` and `Gr00tPolicy`. Do not subclass it."""
+
     name: str
     cameras: Sequence[str] = ()
     # What a server's model was trained on, which holds under any protocol.
@@ -25,10 +27,11 @@ class HostPolicy:
     batches_in_flight = 1
 
     def connect(self) -> contextlib.AbstractContextManager[Ask]:
+        """Gives the function that asks for actions, for one run. Only the evaluation calls this."""
         raise NotImplementedError
 
     def greetings(self) -> list[Any]:
-        """What its servers say of themselves, of those that answer."""
+        """Gives the metadata of each server that answers."""
         return []
 
 

@@ -28,7 +28,7 @@ _CONNECTIONS_PER_SERVER = 2
 
 
 class OpenPiPolicy(HostPolicy):
-    """A policy behind one or more OpenPI servers.
+    """Asks one or more OpenPI servers for actions.
 
     Args:
         servers: Each `host:port` or a `ws://` or `wss://` address. They must hold the same model.
@@ -59,6 +59,7 @@ class OpenPiPolicy(HostPolicy):
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[Ask]:
+        """Opens the connections for one run. Only the evaluation calls this."""
         addresses = self._addresses * _CONNECTIONS_PER_SERVER
         connections = [_Connection(address, self._api_key) for address in addresses]
 

@@ -13,12 +13,13 @@ from libero_mjx.state import State
 
 
 def _no_memory(params: PyTree, state: State, key: jax.Array) -> None:
+    """Gives an episode no memory."""
     return None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Policy:
-    """Functions of one env, which are compiled together with the simulation.
+    """Holds a policy as functions of one env, which are compiled together with the simulation.
 
     Attributes:
         act: `(params, memory, state, key) -> (memory, actions)`. The actions have shape (7,), or

@@ -15,7 +15,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from libero_mjx._jax.batching import for_each_env, over_envs, require_host
-from libero_mjx._jax.tables import row, stack_padded
+from libero_mjx._jax.tables import Array, row, stack_padded
 from libero_mjx._util.names import RENDERERS, camera_names
 from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
 from libero_mjx.render import gl_context
@@ -188,7 +188,7 @@ class Cameras:
             self._models, self._scene_of_task, smooth=self.renderer == "warp"
         )
 
-    def _labels(self) -> np.ndarray:
+    def _labels(self) -> Array:
         """What a segmentation holds, by scene and drawn geom."""
         return self._stage[0].instance
 

@@ -34,6 +34,11 @@ def backend() -> str | None:
     return None
 
 
+def fastest_renderer() -> str:
+    """For pictures that no policy sees."""
+    return "opengl_fast" if backend() else "warp_fast"
+
+
 def require() -> None:
     if backend() is None:
         chosen = os.environ.get("MUJOCO_GL")

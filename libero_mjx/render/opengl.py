@@ -10,6 +10,7 @@ import numpy as np
 
 from libero_mjx._jax.tables import take
 from libero_mjx.render import gl_context
+from libero_mjx.render.camera import Camera
 from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, Shot, drawn_geoms
 
 _CAN_MIRROR = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_BOX))
@@ -36,7 +37,7 @@ class OpenGlRenderer:
         def on_host(*arrays: object) -> np.ndarray:
             return gl_context.thread().submit(paint_all, *jax.tree.map(np.asarray, arrays)).result()
 
-        axes = jax.vmap(lambda camera: camera.axes())(shots.camera)
+        axes = jax.vmap(Camera.axes)(shots.camera)
         return jax.pure_callback(on_host, pictures, scene, shots, axes)
 
 

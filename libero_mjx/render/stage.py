@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, stack_padded
+from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.camera import Camera
 from libero_mjx.scene import panda
@@ -30,12 +30,12 @@ class Props(NamedTuple):
     """The drawn geoms of one scene."""
 
     frames: Frame
-    rgba: Array
-    own_rgb: Array  # the geom's, where `rgba` may be its material's
-    instance: Array
+    rgba: Column
+    own_rgb: Column  # the geom's, where `rgba` may be its material's
+    instance: Column
     # A burner is drawn only while this joint is past the stove's threshold.
-    is_burner: Array
-    switch_address: Array
+    is_burner: Column
+    switch_address: Column
 
 
 class Shot(NamedTuple):
@@ -50,7 +50,7 @@ class Shot(NamedTuple):
 
 
 def instance_names(spec: TaskSpec) -> tuple[str, ...]:
-    return ("arena", "robot", *spec.object_names, *layout_of(spec).fixture_names)
+    return ("arena", "robot", *layout_of(spec).entities)
 
 
 def appearance_of(spec: TaskSpec) -> Hashable:

@@ -1,17 +1,19 @@
 """Films a batch of envs as a grid, into an MP4 or a GIF."""
 
-import importlib.util
+import io
 import math
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 from PIL import Image
 
 from libero_mjx._jax.tables import take
-from libero_mjx._util.files import writing
-from libero_mjx.errors import InvalidValueError, UnavailableError
+from libero_mjx._util.files import check_destination, writing
+from libero_mjx.errors import UnavailableError, require_extra
 from libero_mjx.render.cameras import Cameras
 from libero_mjx.state import State
 
@@ -19,23 +21,14 @@ MAX_ENVS = 16
 _FRAMES_PER_SECOND = 20
 
 
-def _check_path(path: Path) -> None:
-    if path.suffix.lower() not in (".mp4", ".gif") or not path.parent.is_dir():
-        raise InvalidValueError(
-            f"A video must be an .mp4 or a .gif in a folder that exists, not {path}."
-        )
-    if path.suffix.lower() == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
-        raise UnavailableError(
-            "An MP4 needs imageio-ffmpeg: install the `video` extra, or ask for a .gif."
-        )
-
-
 class Film:
     """With no path it does nothing. It checks the path at once, so that no run is wasted."""
 
     def __init__(self, cameras: Cameras, path: Path | None, camera: str, size: int) -> None:
         if path is not None:
-            _check_path(path)
+            check_destination("A video", path, ".mp4", ".gif")
+            if path.suffix.lower() == ".mp4":
+                require_extra("imageio_ffmpeg", "video")
         self._cameras, self._path = cameras, path
         self._render = jax.jit(jax.vmap(lambda state: cameras.render(state, camera, size)))
         self._frames: list[np.ndarray] = []
@@ -55,14 +48,7 @@ class Film:
 
     def _write(self, path: Path) -> None:
         if path.suffix.lower() == ".gif":
-            first, *others = map(Image.fromarray, self._frames)
-            first.save(
-                path,
-                save_all=True,
-                append_images=others,
-                duration=1000 // _FRAMES_PER_SECOND,
-                loop=0,
-            )
+            path.write_bytes(animation(self._frames, "GIF", 1000 // _FRAMES_PER_SECOND))
             return
         import imageio_ffmpeg
 
@@ -79,6 +65,14 @@ class Film:
             raise UnavailableError(
                 f"Cannot write {path}: {result.stderr.decode(errors='replace').strip()}"
             )
+
+
+def animation(frames: Iterable[ArrayLike], kind: str, frame_milliseconds: int) -> bytes:
+    """A GIF or a WEBP that loops."""
+    file = io.BytesIO()
+    first, *others = (Image.fromarray(np.asarray(frame)) for frame in frames)
+    first.save(file, kind, save_all=True, append_images=others, duration=frame_milliseconds, loop=0)
+    return file.getvalue()
 
 
 def grid(pictures: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from mujoco.mjx.third_party import mujoco_warp as mjw
 
 from libero_mjx._jax.groups import by_scene
 from libero_mjx.physics.warp_setup import quieten_warp
+from libero_mjx.render.camera import Camera
 from libero_mjx.render.detail import prefilter_textures, triangle_areas
 from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, OUT_OF_SIGHT, Shot, drawn_geoms
 
@@ -101,7 +102,7 @@ class _Tracer:
 
         # Rays stop at anything, so glass is left out.
         pos = jnp.where(shots.geom_rgba[..., 3:] < 0.5, OUT_OF_SIGHT, shots.geom_pos)
-        axes = jax.vmap(lambda camera: camera.axes())(shots.camera)
+        axes = jax.vmap(Camera.axes)(shots.camera)
         directions = jnp.tile(np.array(model.light_dir, np.float32), (count, 1, 1))
         headlight = model.light("headlight").id
         factors = jnp.repeat(shots.light[:, None], model.nlight, 1)
@@ -113,10 +114,9 @@ class _Tracer:
             axes.mT[:, None],
             shots.camera.fovy[:, None],
             directions.at[:, headlight].set(-axes[:, 2]),
-            *(
-                np.array(part, np.float32) * factors
-                for part in (model.light_ambient, model.light_diffuse, model.light_specular)
-            ),
+            np.float32(model.light_ambient) * factors,
+            np.float32(model.light_diffuse) * factors,
+            np.float32(model.light_specular) * factors,
             output_dims={"words": (2 * count * self._size[0] * self._size[1],)},
         )
         first, second = words.reshape(2, count, *self._size)

@@ -68,7 +68,7 @@ def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
     _furnish(scene, layout.arena, visuals)
     _add_regions(scene, layout.arena, spec)
     panda.assemble(robot, gripper, pedestal, scene).pos = layout.arena.robot_pos
-    for (name, _), part in zip(layout.objects + layout.fixtures, others, strict=True):
+    for name, part in zip(layout.entities, others, strict=True):
         body = _add_entity(scene, name, part)
         if name in spec.fixture_names:
             # Upstream moves fixtures at each reset. Warp moves a jointless body only as mocap.
@@ -86,7 +86,7 @@ def _load(layout: Layout, visuals: bool) -> list[Part]:
     arena = layout.arena
     files = [arena.file, panda.ROBOT_FILE, panda.GRIPPER_FILE]
     files += [panda.PEDESTAL_FILE] if arena.robot_on_pedestal else []
-    files += [category.file for _, category in layout.objects + layout.fixtures]
+    files += [category.file for category in layout.entities.values()]
     parts = load_parts(files, visuals)
     if visuals:
         for name, image in (("texplane", arena.floor_texture), ("tex-wall", arena.wall_texture)):

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
-from libero_mjx._jax.tables import Array
+from libero_mjx._jax.tables import Array, Column
 from libero_mjx.scene.rotations import Pose, dot
 
 _IDENTITY = np.array([0, 0, 0, 1, 0, 0, 0], np.float32)
@@ -20,14 +20,24 @@ class Frame(NamedTuple):
     Fields may share leading axes. Padding with zeros adds joints that do nothing.
     """
 
-    root_kind: Array  # 0 the world, 1 a free joint, 2 a fixture
-    root_index: Array  # into qpos, or into the fixture poses
-    joint_address: Array
-    joint_is_hinge: Array
-    joint_axis: Array  # these and the rest pose are in the root's frame, with all joints at zero
-    joint_anchor: Array
-    rest_pos: Array
-    rest_quat: Array
+    root_kind: Column  # 0 the world, 1 a free joint, 2 a fixture
+    root_index: Column  # into qpos, or into the fixture poses
+    joint_address: Column
+    joint_is_hinge: Column
+    joint_axis: Column  # these and the rest pose are in the root's frame, with all joints at zero
+    joint_anchor: Column
+    rest_pos: Column
+    rest_quat: Column
+
+
+_NO_JOINTS = np.zeros(0, int), np.zeros(0, bool), np.zeros((0, 3)), np.zeros((0, 3))
+WORLD = Frame(0, 0, *_NO_JOINTS, rest_pos=_IDENTITY[:3], rest_quat=_IDENTITY[3:])
+
+
+def scalar_joints(model: mujoco.MjModel, body: int, *, whole_tree: bool) -> np.ndarray:
+    """The ids of the hinges and slides of a body, or of the whole tree that it is the root of."""
+    bodies = model.body_rootid[model.jnt_bodyid] if whole_tree else model.jnt_bodyid
+    return np.flatnonzero((bodies == body) & (model.jnt_type != mujoco.mjtJoint.mjJNT_FREE))
 
 
 class Frames:

@@ -30,8 +30,13 @@ class Layout:
         return tuple(name for name, _ in self.fixtures)
 
     @property
+    def entities(self) -> dict[str, Category]:
+        """The objects and then the fixtures, by name."""
+        return dict(self.objects + self.fixtures)
+
+    @property
     def is_stock(self) -> bool:
-        return not any(is_users(category.file) for _, category in self.objects + self.fixtures)
+        return not any(is_users(category.file) for category in self.entities.values())
 
 
 def layout_of(spec: TaskSpec) -> Layout:

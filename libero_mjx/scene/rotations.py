@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx._jax.batching import materialise
-from libero_mjx._jax.tables import Array
+from libero_mjx._jax.tables import Array, Column
 
 UP = np.array([0, 0, 1], np.float32)
 
@@ -54,8 +54,8 @@ def length(vector: Array) -> jax.Array:
 
 
 class Pose(NamedTuple):
-    pos: Array
-    quat: Array
+    pos: Column
+    quat: Column
 
     def apply(self, points: Array) -> jax.Array:
         return self.pos + rotate(self.quat, points)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, row
+from libero_mjx._jax.tables import Column, row
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.frames import Frame, Frames, locate
@@ -18,8 +18,8 @@ class Observed(NamedTuple):
     """Where one scene keeps what is observed."""
 
     hand: Frame  # the grip site's position with the hand body's orientation, as upstream reports
-    object_addresses: Array
-    object_present: Array
+    object_addresses: Column
+    object_present: Column
 
 
 def observed_in(spec: TaskSpec, model: mujoco.MjModel) -> Observed:

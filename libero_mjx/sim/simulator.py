@@ -131,7 +131,7 @@ class Simulator:
             qvel=state.qvel,
             warm_start=state.warm_start,
             # If the caller has moved something, what slept may now hang in the air.
-            sleep=select(state.sleep_stamp == sleep_stamp(state), state.sleep, 0),
+            sleep=jnp.where((state.sleep_stamp == sleep_stamp(state))[:, None], state.sleep, 0),
             scales=jnp.column_stack([state.friction_scale, state.mass_scale]),
             fixture_poses=state.fixture_poses,
         )

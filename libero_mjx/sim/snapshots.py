@@ -37,7 +37,7 @@ def save_snapshot(path: str | os.PathLike[str], state: State) -> None:
 
 
 def load_snapshot(path: str | os.PathLike[str]) -> State:
-    """The state that `save_snapshot` wrote. Step it in an env of the same task, or tasks."""
+    """Reads the state that `save_snapshot` wrote. Step it in an env of the same task, or tasks."""
     path = Path(path).expanduser()
     arrays = read_npz(path, max_bytes=MAX_BYTES)
     if "format_version" not in arrays or "behaviour_version" not in arrays:

@@ -12,6 +12,7 @@ from libero_mjx.errors import InvalidValueError
 from libero_mjx.scene import panda
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
+from libero_mjx.scene.frames import scalar_joints
 from libero_mjx.scene.layout import fixture_pose, layout_of
 from libero_mjx.starts.bundle import ROOT_FIELDS, Entity, StateBundle
 
@@ -107,10 +108,7 @@ def _entities(spec: TaskSpec, model: mujoco.MjModel) -> Iterator[tuple[Entity, l
             arena.workspace_body if category == arena.workspace_category else root_body(name)
         )
     for name, root in roots.items():
-        joints = np.flatnonzero(
-            (model.body_rootid[model.jnt_bodyid] == model.body(root).id)
-            & (model.jnt_type != mujoco.mjtJoint.mjJNT_FREE)
-        ).tolist()
+        joints = scalar_joints(model, model.body(root).id, whole_tree=True).tolist()
         full_names = (model.joint(joint).name for joint in joints)
         short_names = tuple(
             full.partition("_")[2] if name == "robot" else full.removeprefix(f"{name}_")

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, stack_padded
-from libero_mjx.bddl.spec import Predicate, TaskSpec
+from libero_mjx._jax.tables import Column, stack_padded
+from libero_mjx.bddl.spec import Predicate, TaskSpec, owner_of
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
-from libero_mjx.scene.frames import Frame, Frames
+from libero_mjx.scene.frames import WORLD, Frame, Frames, scalar_joints
 from libero_mjx.scene.layout import extent_of, layout_of
 
 _DROP = 0.01
@@ -19,35 +19,34 @@ _HALF_OPEN = 0.020833
 class Placement(NamedTuple):
     """Puts one entity on a rectangle, measured from the world or from an entity placed before."""
 
-    present: Array
-    is_fixture: Array
-    address: Array  # into qpos, or into the fixture poses
-    reference: Array  # 1 + the position of that earlier placement, or 0
-    offset: Array
-    on_site: Array
-    site: Frame
-    rectangles: Array
-    rectangle_count: Array
-    yaw: Array
-    upright: Array
-    avoids_overlap: Array
-    radius: Array
-    bottom: Array
-    top: Array
+    present: Column = False
+    is_fixture: Column = False
+    address: Column = 0  # into qpos, or into the fixture poses
+    reference: Column = 0  # 1 + the position of that earlier placement, or 0
+    offset: Column = np.zeros(3)
+    on_site: Column = False
+    site: Frame = WORLD
+    rectangles: Column = np.zeros((1, 4))
+    rectangle_count: Column = 1
+    yaw: Column = np.zeros(2)
+    upright: Column = np.zeros(4)
+    avoids_overlap: Column = False
+    radius: Column = 0.0
+    bottom: Column = 0.0
+    top: Column = 0.0
 
 
 class StartTable(NamedTuple):
-    lowest_qpos: Array
-    highest_qpos: Array
-    joint_draw: Array  # joints that one fact sets share one random number
-    fixture_poses: Array
+    lowest_qpos: Column
+    highest_qpos: Column
+    joint_draw: Column  # joints that one fact sets share one random number
+    fixture_poses: Column
     placements: Placement
 
 
 def placing_facts(spec: TaskSpec) -> list[Predicate]:
     """In the order that upstream places them: workspace, on regions, in regions, on objects."""
-    layout = layout_of(spec)
-    entities = dict(layout.objects + layout.fixtures)
+    entities = layout_of(spec).entities
 
     def stage(fact: Predicate) -> int | None:
         relation, region = fact.relation.lower(), spec.regions.get(fact.target_name or "")
@@ -83,38 +82,29 @@ def placing_facts(spec: TaskSpec) -> list[Predicate]:
 def start_table(spec: TaskSpec, model: mujoco.MjModel) -> StartTable:
     facts, frames = placing_facts(spec), Frames(model)
     placed = [fact.entity_name for fact in facts]
-    placements = [_placement(spec, model, frames, fact, placed) for fact in facts]
-    nothing = Placement(
-        *(False, False, 0, 0, np.zeros(3), False, frames.on_body(0), np.zeros((1, 4)), 0),
-        *(np.zeros(2), np.zeros(4), False, 0.0, 0.0, 0.0),
-    )
+    placements = [_placement(spec, model, frames, fact, placed) for fact in facts] or [Placement()]
     unplaced = np.tile([0.0, 0, 0, 1, 0, 0, 0], (model.nmocap, 1))
-    return StartTable(*_joint_ranges(spec, model), unplaced, stack_padded(placements or [nothing]))
+    return StartTable(*_joint_ranges(spec, model), unplaced, stack_padded(placements))
 
 
 def _support(spec: TaskSpec, fact: Predicate) -> str | None:
-    layout, target = layout_of(spec), fact.arguments[1]
+    target = fact.arguments[1]
     owner = target if target in spec.object_names else spec.regions[target].target
-    return owner if owner in dict(layout.objects + layout.fixtures) else None
+    return owner if owner in layout_of(spec).entities else None
 
 
-def _joint_ranges(spec: TaskSpec, model: mujoco.MjModel) -> tuple[Any, Any, Any]:
-    layout = layout_of(spec)
-    categories = dict(layout.objects + layout.fixtures)
+def _joint_ranges(spec: TaskSpec, model: mujoco.MjModel) -> tuple[Column, Column, Column]:
+    categories = layout_of(spec).entities
     rest = model.qpos0.copy()
     rest[panda.ROBOT] = *panda.HOME, _HALF_OPEN, -_HALF_OPEN
     bounds, draw = np.array([rest, rest]), np.arange(model.nq)
-    is_scalar = model.jnt_type != mujoco.mjtJoint.mjJNT_FREE
     for fact in spec.initial_state:
         name = fact.entity_name or ""
-        owner = spec.regions[name].target if name in spec.regions else name
+        owner = owner_of(spec, name)
         if owner not in categories or fact.relation.lower() not in categories[owner].joint_starts:
             continue
-        if name == owner:
-            joints = model.body_rootid[model.jnt_bodyid] == model.body(root_body(name)).id
-        else:
-            joints = model.jnt_bodyid == _site(model, fact, 0).bodyid[0]
-        addresses = model.jnt_qposadr[is_scalar & joints]
+        body = model.body(root_body(name)).id if name == owner else _site(model, fact, 0).bodyid[0]
+        addresses = model.jnt_qposadr[scalar_joints(model, body, whole_tree=name == owner)]
         bounds[:, addresses] = np.c_[list(categories[owner].joint_starts[fact.relation.lower()])]
         draw[addresses] = addresses[:1]
     return bounds[0], bounds[1], draw
@@ -128,10 +118,10 @@ def _site(model: mujoco.MjModel, fact: Predicate, argument: int) -> Any:
 
 
 def _placement(
-    spec: TaskSpec, model: mujoco.MjModel, frames: Frames, fact: Predicate, placed: list[Any]
+    spec: TaskSpec, model: mujoco.MjModel, frames: Frames, fact: Predicate, placed: list[str | None]
 ) -> Placement:
     layout, (name, target) = layout_of(spec), fact.arguments
-    categories, arena = dict(layout.objects + layout.fixtures), layout.arena
+    categories, arena = layout.entities, layout.arena
     category, support = categories[name], _support(spec, fact)
     radius, bottom, top = extent_of(category)
     is_fixture = name in spec.fixture_names
@@ -143,10 +133,6 @@ def _placement(
         address=body.mocapid[0] if is_fixture else model.jnt_qposadr[body.jntadr[0]],
         reference=0 if support is None else 1 + placed.index(support),
         offset=np.array([0, 0, -bottom]),
-        on_site=False,
-        site=frames.on_body(0),
-        rectangles=np.zeros((1, 4)),
-        rectangle_count=1,
         yaw=np.array(category.yaw),
         upright=np.array(category.upright),
         avoids_overlap=not is_fixture,

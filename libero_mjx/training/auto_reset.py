@@ -18,7 +18,7 @@ from libero_mjx.training.rewards import reward_function
 
 
 class Episode(NamedTuple):
-    """What is carried from step to step."""
+    """Holds what `AutoReset` carries from step to step."""
 
     state: State  # the one to act on
     key: jax.Array  # decides the next start
@@ -26,6 +26,8 @@ class Episode(NamedTuple):
 
 
 class Transition(NamedTuple):
+    """Says what one step led to, before any reset."""
+
     final: State  # what the action led to, before any reset
     reward: jax.Array
     terminated: jax.Array  # by success
@@ -34,11 +36,12 @@ class Transition(NamedTuple):
 
     @property
     def done(self) -> jax.Array:
+        """Says whether the episode has ended, for any reason."""
         return self.terminated | self.truncated
 
 
 def sample_pool(env: BaseEnv, key: jax.Array, size: int) -> State:
-    """A batch of new starts, settled. A suite's tasks take turns. Call it again to refresh."""
+    """Samples and settles a batch of new starts. A suite's tasks take turns."""
     simulator = env.simulator
     keys = jax.random.split(key, whole_number("size", size))
     task_ids = np.arange(size) % len(simulator.init_ids)
@@ -50,7 +53,7 @@ def sample_pool(env: BaseEnv, key: jax.Array, size: int) -> State:
 
 
 class AutoReset:
-    """Pure functions of one env, as an `Env`'s are.
+    """Begins a new episode whenever one ends. Its methods are pure functions of one env.
 
     `pool` is a batch of states to start from, such as `sample_pool` gives. It is an argument, so
     that it can be refreshed without compiling again. Without it, the env's own starts are used.
@@ -82,7 +85,7 @@ class AutoReset:
             self._reward = reward
 
     def reset(self, key: jax.Array, pool: State | None = None) -> Episode:
-        """Envs with equal keys get the same start, and the same ones after it."""
+        """Begins an episode. Envs with equal keys get the same start, and the same ones later."""
         refuse_forked_child()
         start_key, vary_key, key = jax.random.split(key, 3)
         return Episode(self._start(*self._choice(start_key, pool), vary_key), key, jnp.float32(0))
@@ -90,7 +93,7 @@ class AutoReset:
     def reset_batch(
         self, key: jax.Array, num_envs: int, pool: State | None = None, *, group_size: int = 1
     ) -> Episode:
-        """A batch, in which each run of `group_size` neighbours shares its starts."""
+        """Begins a batch of episodes, in which each `group_size` neighbours share their starts."""
         refuse_forked_child()
         if whole_number("num_envs", num_envs) % whole_number("group_size", group_size):
             raise InvalidValueError(f"{num_envs} envs do not divide into groups of {group_size}.")
@@ -100,6 +103,7 @@ class AutoReset:
     def step(
         self, episode: Episode, action: ArrayLike, pool: State | None = None
     ) -> tuple[Episode, Transition]:
+        """Applies an action of shape (7,). If that ends the episode, the next one begins."""
         final = self._env.step(episode.state, action)
         reward = jnp.asarray(self._reward(episode.state, final), jnp.float32)
         terminated = final.success & self._end_on_success

@@ -52,7 +52,7 @@ def save_checkpoint(folder: str | Path, step: int, params: Any, rest: Any = None
 
 
 def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[int, Any, Any]:
-    """The latest `(step, params, rest)`; or step 0 and those given, if there is none.
+    """Gives the latest `(step, params, rest)`. If there is none, it gives step 0 and those given.
 
     Each leaf comes back as the kind that is given in its place: a JAX array, on the same devices,
     a NumPy array, a number or text.
@@ -87,7 +87,7 @@ def load_checkpoint(folder: str | Path, params: Any, rest: Any = None) -> tuple[
 
 
 def load_params(path: str | Path) -> Any:
-    """Those of `<folder>/<step>`, or of the latest step in `<folder>`."""
+    """Reads the parameters in `<folder>/<step>`, or those of the latest step in `<folder>`."""
     found = _named_or_latest(path)
     if found is None:
         raise MissingFileError(f"There is no checkpoint in {path}.")

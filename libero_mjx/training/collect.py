@@ -14,6 +14,7 @@ from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
+from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import state_vector
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
@@ -38,7 +39,7 @@ def collect_demonstrations(
     image_size: int = 128,
     on_success: Callable[[], None] = lambda: None,
 ) -> list[Demonstration]:
-    """`count` successes of each of the env's tasks. No official start is used.
+    """Records `count` of the expert's successes in each task. No official start is used.
 
     Args:
         noise: The deviation of what is added to each move, so that the expert shows how to recover.
@@ -95,9 +96,6 @@ def demonstration(
 
 class _Recorder:
     def __init__(self, env: BaseEnv, noise: float) -> None:
-        # Imported late, so that training without the expert does not load it.
-        from libero_mjx.policies.expert import expert
-
         self._simulator, self._policy, self._noise = env.simulator, expert(env), noise
         self._begin = jax.jit(jax.vmap(self._first, (0, None)))
         self._continue = jax.jit(jax.vmap(self._some_steps))

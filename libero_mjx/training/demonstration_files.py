@@ -29,7 +29,7 @@ _DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeE
 
 
 def save_demonstrations(path: str | Path, demonstrations: Sequence[Demonstration]) -> None:
-    """Writes those of one task as a new file, whole or not at all."""
+    """Writes the demonstrations of one task as a new file, whole or not at all."""
     h5py, path = require_extra("h5py", "train"), Path(path).expanduser()
     if len({demo.task for demo in demonstrations}) != 1:
         raise InvalidValueError("A file holds the demonstrations of one task, and at least one.")
@@ -74,10 +74,8 @@ def load_demonstrations(
             data = file["data"]
             if (version := data.attrs.get("format_version", 1)) != FORMAT_VERSION:
                 raise ValueError(f"its format_version is {version}, and this release reads 1")
-            spec = spec or named_task(
-                path,
-                *(_text(data.attrs.get(f"bddl_file_{key}", "")) for key in ("name", "content")),
-            )
+            name, text = (_text(data.attrs.get(f"bddl_file_{x}", "")) for x in ("name", "content"))
+            spec = spec or named_task(path, name, text)
             if len(data) > MAX_DEMONSTRATIONS:
                 raise ValueError(f"it holds more than the limit of {MAX_DEMONSTRATIONS}")
             names = sorted(data, key=lambda name: int(re.sub(r"\D", "", name) or 0))

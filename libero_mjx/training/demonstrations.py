@@ -19,7 +19,8 @@ PAIRINGS = ("aligned", "upstream")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Demonstration:
-    """
+    """Holds one recorded episode of T steps.
+
     Attributes:
         actions: (T, 7), as they were run.
         states: Upstream's flat state before each action.
@@ -68,7 +69,7 @@ def stack_demonstrations(
     *,
     pairing: str = "aligned",
 ) -> tuple[State, np.ndarray]:
-    """Every step as one batch of states, and the `chunk` actions that follow each: (N, chunk, 7).
+    """Gives every step as one batch of N states, and the actions after each, (N, chunk, 7).
 
     Labels are taken where there are any. A chunk that runs past the end repeats the last action.
 

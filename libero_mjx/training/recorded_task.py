@@ -11,7 +11,7 @@ from types import MappingProxyType
 from libero_mjx import catalog
 from libero_mjx.bddl.parser import parse_task, read_task
 from libero_mjx.bddl.printer import format_task
-from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.bddl.spec import TaskSpec, owner_of
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
@@ -58,7 +58,7 @@ def with_recorded_entities(spec: TaskSpec, model: ET.Element, source: Path) -> T
     if layout_of(spec) == (None if missing_categories(recorded) else layout_of(recorded)):
         return spec
     difference = f"{source} was recorded with {', '.join(bodies)}, unlike the task {spec.name}"
-    needed = {_owner(spec, name) for atom in recorded.goal_state for name in atom.arguments}
+    needed = {owner_of(spec, name) for atom in recorded.goal_state for name in atom.arguments}
     if unknown := missing_categories(recorded):
         raise InvalidValueError(f"{difference}. Register the category {unknown[0]!r}.")
     if lost := (needed & spec.entity_categories.keys()) - recorded.entity_categories.keys():
@@ -100,7 +100,7 @@ def _with_entities(spec: TaskSpec, bodies: dict[str, ET.Element]) -> TaskSpec:
         initial_state=tuple(
             fact
             for fact in spec.initial_state
-            if lost.isdisjoint(_owner(spec, name) for name in fact.arguments)
+            if lost.isdisjoint(owner_of(spec, name) for name in fact.arguments)
         ),
         category_locations=MappingProxyType(dict.fromkeys(entities, spec.problem_location)),
     )
@@ -112,7 +112,3 @@ def _moves(body: ET.Element) -> bool:
 
 def _category_in(name: str) -> str:
     return re.sub(r"_\d+$", "", name)
-
-
-def _owner(spec: TaskSpec, name: str) -> str:
-    return spec.regions[name].target if name in spec.regions else name

@@ -17,7 +17,7 @@ _BELOW_ONE = np.float32(0.999)  # a goal that is nested deeply can round up to 1
 
 
 def reward_function(env: BaseEnv, kind: str = "sparse") -> Callable[[State], jax.Array]:
-    """A pure function of one state.
+    """Builds a reward from the env's goals, as a pure function of one state.
 
     Args:
         kind: `"sparse"`; `"atoms"`, the share of the goal that is met; or `"dense"`, which also
@@ -27,10 +27,7 @@ def reward_function(env: BaseEnv, kind: str = "sparse") -> Callable[[State], jax
         raise unknown("reward", kind, KINDS)
     if kind == "sparse":
         return lambda state: jnp.asarray(state.success, jnp.float32)
-    scenes = env.simulator.scenes
-    tables = stack_padded(
-        [progress_table(spec, scenes.model_of(index)) for index, spec in enumerate(scenes.specs)]
-    )
+    tables = stack_padded([progress_table(*task) for task in env.simulator.scenes.by_task])
 
     @jax.jit
     def reward(state: State) -> jax.Array:

@@ -17,6 +17,8 @@ from libero_mjx.state import State
 
 
 class Rollout(NamedTuple):
+    """Holds the last state of a rollout, and what happened at each step."""
+
     state: State  # after the last step
     actions: jax.Array  # (steps, 7)
     success: jax.Array  # (steps,), after each
@@ -24,7 +26,7 @@ class Rollout(NamedTuple):
 
 
 def flat_observation(state: State) -> jax.Array:
-    """The true state as one vector, with the objects' and fixtures' offsets from the hand."""
+    """Gives the true state as one vector, with the objects' and fixtures' offsets from the hand."""
     obs, hand = state.obs, state.obs["eef_pos"][..., None, :]
     offsets = (obs["object_pos"] - hand, state.fixture_poses[..., :3] - hand)
     parts = [state.qpos, obs["arm_joint_vel"], obs["gripper_joint_vel"], obs["eef_pos"]]

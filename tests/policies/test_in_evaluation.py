@@ -71,7 +71,7 @@ def test_one_lane_is_simulated_while_the_other_waits_for_its_reply(opengl):
     numbers, has_moved_on = iter(range(1, 9)), threading.Event()
 
     def answer(request):
-        # Requests 1 to 4 are the two batches' first. The fifth follows five steps of the first batch.
+        # Requests 1 to 4 are the two batches' first. The fifth follows five steps of one.
         if (number := next(numbers)) == 5:
             has_moved_on.set()
         return chunk(request) if number != 4 or has_moved_on.wait(mocks.PATIENCE) else None

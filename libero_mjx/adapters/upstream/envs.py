@@ -12,6 +12,7 @@ from libero_mjx.adapters.upstream.options import EnvKeywords
 from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.problem import Problem, Transition
 from libero_mjx.adapters.upstream.sim import Robot, Sim
+from libero_mjx.bddl.spec import owner_of
 from libero_mjx.errors import InvalidValueError
 
 __all__ = ["ControlEnv", "OffScreenRenderEnv", "SegmentationRenderEnv"]
@@ -112,10 +113,7 @@ class SegmentationRenderEnv(OffScreenRenderEnv):
 
     def get_segmentation_of_interest(self, segmentation_image: np.ndarray) -> np.ndarray:
         """1 on the objects of interest, -1 on the arena, and 0 on the rest."""
-        regions = self.env.task.spec.regions
-        owners = [
-            regions[name].target if name in regions else name for name in self.obj_of_interest
-        ]
+        owners = [owner_of(self.env.task.spec, name) for name in self.obj_of_interest]
         labels = [self.instance_to_id[name] for name in owners if name in self.instance_to_id]
         marks = np.where(segmentation_image == 0, -1, np.isin(segmentation_image, labels))
         return marks.astype(segmentation_image.dtype)

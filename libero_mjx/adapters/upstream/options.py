@@ -11,9 +11,9 @@ from libero_mjx.render.camera import height_and_width
 
 # These change nothing that a script can see here.
 _IGNORED = {
-    *("has_offscreen_renderer", "render_camera", "render_gpu_device_id", "renderer_config"),
-    *("hard_reset", "reward_shaping"),
-}
+    "has_offscreen_renderer", "render_camera", "render_gpu_device_id", "renderer_config",
+    "hard_reset", "reward_shaping",
+}  # fmt: skip
 # These are covered only at upstream's defaults, however they are spelt.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "robots": (["Panda"], ("Panda",)),

@@ -24,7 +24,7 @@ def upstream_instances(spec: TaskSpec) -> tuple[str, ...]:
     """Instance i has the label i + 1. The last three are the arm, its mount and its gripper."""
     on_pedestal = arena_of(spec).robot_on_pedestal
     arm = ("MountedPanda0", "RethinkMount0") if on_pedestal else ("OnTheGroundPanda0", "NullMount0")
-    return (*spec.object_names, *layout_of(spec).fixture_names, *arm, "PandaGripper0")
+    return (*layout_of(spec).entities, *arm, "PandaGripper0")
 
 
 class RawCameras(Cameras):

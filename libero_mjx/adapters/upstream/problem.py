@@ -1,6 +1,5 @@
 """What upstream keeps in `env.env`: one episode of one task."""
 
-import dataclasses
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,13 +13,13 @@ from libero_mjx.adapters.robosuite_obs import grip_matrix, joined, state_observa
 from libero_mjx.adapters.upstream.coverage import Sealed
 from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
 from libero_mjx.adapters.upstream.options import EnvKeywords, View
-from libero_mjx.adapters.upstream.pictures import upstream_instances
 from libero_mjx.adapters.upstream.sim import Robot, Sim
 from libero_mjx.adapters.upstream.task import UpstreamTask, task_for
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.faults import explain
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
+from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
 
 Transition = tuple[LazyObservation, float, bool, dict[str, Any]]
@@ -32,13 +31,13 @@ class Problem(Sealed):
     action_dim = 7
     control_freq = 20
 
-    def __init__(self, bddl_file: Path, options: EnvKeywords) -> None:
-        self._views = list(options.views())
-        self._options = options
+    def __init__(self, bddl_file: Path, keywords: EnvKeywords) -> None:
+        self._views = list(keywords.views())
+        self._keywords = keywords
         self._task = task = task_for(bddl_file)
         for view in self._views:
             task.cameras.checked_name(view.camera)
-        self.horizon, self.ignore_done = options.horizon, options.ignore_done
+        self.horizon, self.ignore_done = keywords.horizon, keywords.ignore_done
         self.timestep, self.done = 0, False
         self._state: State | None = None
         self._rng: np.random.Generator | None = None
@@ -46,11 +45,10 @@ class Problem(Sealed):
             sim=Sim(self),
             robots=[Robot(self)],
             bddl_file_name=str(bddl_file),
-            camera_names=options.cameras,
+            camera_names=keywords.cameras,
             obj_of_interest=list(task.spec.objects_of_interest),
             obj_body_id={
-                name: task.model.body(root_body(name)).id
-                for name in upstream_instances(task.spec)[:-3]
+                name: task.model.body(root_body(name)).id for name in layout_of(task.spec).entities
             },
         )
 
@@ -95,8 +93,8 @@ class Problem(Sealed):
     def set_state(self, values: Any) -> None:
         """Within an episode: the fixtures and the controller's goals stay."""
         old = self.state
-        self._state = dataclasses.replace(
-            self._task.load(self._task.checked_state(values), old.fixture_poses),
+        new = self._task.load(self._task.checked_state(values), old.fixture_poses)
+        self._state = new.replace(
             target_rot=old.target_rot,
             gripper_command=old.gripper_command,
             just_reset=old.just_reset,
@@ -113,10 +111,10 @@ class Problem(Sealed):
         robot, objects = state_observation(state.obs, self._task.spec.object_names)
         obs = LazyObservation(robot)
         obs.update({view.key: Pending(_draw, self._task, state, view) for view in self._views})
-        if self._options.use_object_obs:
+        if self._keywords.use_object_obs:
             obs.update(objects)
         obs["robot0_proprio-state"] = joined(robot)
-        if self._options.use_object_obs:
+        if self._keywords.use_object_obs:
             obs["object-state"] = joined(objects)
         return obs
 
@@ -127,12 +125,11 @@ class Problem(Sealed):
         """After a reset the controller's goals are the home pose's, which would jerk the arm."""
         fully_open = self._task.model.actuator_ctrlrange[panda.FINGERS.start, 1]
         opening = state.qpos[panda.FINGERS.start] / fully_open
-        goals: dict[str, Any] = {
-            "target_rot": grip_matrix(np.asarray(state.obs["eef_quat"])).astype(np.float32),
-            "gripper_command": np.float32(np.clip(1 - 2 * opening, -1, 1)),
-            "just_reset": np.False_,
-        }
-        return state.replace(**goals)
+        return state.replace(
+            target_rot=grip_matrix(np.asarray(state.obs["eef_quat"])).astype(np.float32),
+            gripper_command=np.float32(np.clip(1 - 2 * opening, -1, 1)),
+            just_reset=np.False_,
+        )
 
     def _arrive(self, state: State) -> Transition:
         if state.fault:
@@ -145,7 +142,7 @@ class Problem(Sealed):
         self._state = state
         self.timestep += 1
         self.done = self.timestep >= self.horizon and not self.ignore_done
-        success, scale = self._check_success(), self._options.reward_scale
+        success, scale = self._check_success(), self._keywords.reward_scale
         return self._get_observations(), success * (1.0 if scale is None else scale), success, {}
 
 

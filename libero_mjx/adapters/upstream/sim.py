@@ -26,12 +26,12 @@ _DATA_FIELDS = {
     **{name: name for name in ("geom_xpos", "geom_xmat")},
 }
 _MODEL_FIELDS = {
-    *("nq", "nv", "nu", "nbody", "njnt", "nsite", "ngeom", "body_parentid", "body_rootid"),
-    *("body_mass", "jnt_qposadr", "jnt_dofadr", "jnt_type", "jnt_range", "jnt_bodyid"),
-    *("site_bodyid", "site_size", "geom_bodyid", "geom_type", "geom_size"),
-}
+    "nq", "nv", "nu", "nbody", "njnt", "nsite", "ngeom", "body_parentid", "body_rootid",
+    "body_mass", "jnt_qposadr", "jnt_dofadr", "jnt_type", "jnt_range", "jnt_bodyid",
+    "site_bodyid", "site_size", "geom_bodyid", "geom_type", "geom_size",
+}  # fmt: skip
 # These come from the scene as it is drawn, which is compiled only if one is asked for.
-_CAMERA_FIELDS = {"ncam", "cam_pos", "cam_quat", "cam_bodyid"}
+_CAMERA_FIELDS = {"ncam", "cam_pos", "cam_quat", "cam_bodyid", "cam_fovy"}
 
 
 def _reading(values: Any) -> Any:
@@ -56,16 +56,8 @@ class Sim(Sealed):
 
     def __init__(self, problem: "Problem") -> None:
         self._problem = problem
-        self._model = Model(problem)
-        self._data = Data(problem, self._model)
-
-    @property
-    def model(self) -> "Model":
-        return self._model
-
-    @property
-    def data(self) -> "Data":
-        return self._data
+        model = Model(problem)
+        vars(self).update(model=model, data=Data(problem, model))
 
     def get_state(self) -> SimState:
         state = self._problem.state
@@ -120,10 +112,6 @@ class Model(Sealed):
     @property
     def body_quat(self) -> np.ndarray:
         return self._with_fixtures(self._physical.body_quat, slice(3, 7))
-
-    @property
-    def cam_fovy(self) -> np.ndarray:
-        return _reading(self._problem.task.cameras.model.cam_fovy)
 
     @property
     def stat(self) -> Any:
@@ -276,11 +264,7 @@ class Robot(Sealed):
 
     def __init__(self, problem: "Problem") -> None:
         self._problem = problem
-        self._controller = Controller(problem)
-
-    @property
-    def controller(self) -> Controller:
-        return self._controller
+        vars(self).update(controller=Controller(problem))
 
     @property
     def eef_site_id(self) -> int:

@@ -3,28 +3,14 @@
 from typing import Any
 
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION
-from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.results.results import Results, study_of
 from libero_mjx.evaluation.results.tallies import Rows, grouped
 
 # Columns that hold a share, which is shown in per cent.
 _SHARES = (
-    "rate",
-    "interval",
-    "gap",
-    "coverage",
-    "regression",
-    "rpd",
-    "dubr",
-    "share",
-    "bound",
-    "of_all",
-)
+    "rate", "interval", "gap", "coverage", "regression", "rpd", "dubr", "share", "bound", "of_all",
+)  # fmt: skip
 _ONLY_IF_ANY = ("faults", "errors", "not_run")
-_IN_BRIEF = ("shift", "chains", "by_event", "all_events")
-_DETAILS = (
-    *("preserved", "persistent_failures", "base_interval", "changed_interval"),
-    *("stratified_gap_interval", "query_coverage", "mean_exposure", "alone_rate"),
-)
 _HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
 _HEADINGS |= {"with_an_rpd": "With an RPD", "mean_positive_rpd": "Mean positive RPD"}
 
@@ -37,15 +23,15 @@ def tables(results: Results) -> dict[str, Rows]:
 
 def brief_tables(results: Results) -> list[Rows]:
     """What fits a terminal. The report has the rest."""
-    if not results.study:
+    if not (study := study_of(results.settings)) or not results.study:
         return [rows for rows in tables(results).values() if rows]
-    brief = [results.study.get(name, []) for name in _IN_BRIEF]
+    brief = [results.study.get(name, []) for name in study.in_brief]
     if reasons := grouped(results.study.get("not_run", ()), lambda row: row["not_run_because"]):
         brief.append(
             [{"cases": len(rows), "not_run_because": why} for why, rows in reasons.items()]
         )
     return [
-        [{k: v for k, v in row.items() if k not in _DETAILS} for row in rows]
+        [{k: v for k, v in row.items() if k not in study.details} for row in rows]
         for rows in brief
         if rows
     ]

@@ -9,8 +9,8 @@ STATUSES = ("success", "failure", "fault", "error", "not_run")
 NOT_FINITE_ACTION = "The policy gave an action with NaN or infinity."
 
 
-class Key(NamedTuple):
-    """What tells one planned episode from another, in any run."""
+class EpisodeKey(NamedTuple):
+    """Tells one planned episode from another, in any run."""
 
     task: str
     seed: int
@@ -21,7 +21,7 @@ class Key(NamedTuple):
 class Trial(NamedTuple):
     """One episode, or in a paired study one for each arm."""
 
-    key: Key
+    key: EpisodeKey
     task_id: int
     inputs: Any = None  # arrays for the scenario
     details: dict[str, Any] | None = None  # copied into the records
@@ -31,7 +31,7 @@ class Trial(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Record:
-    """One episode. `success` is None unless `status` is "success" or "failure"."""
+    """Describes one episode. `success` is None unless `status` is "success" or "failure"."""
 
     task: str
     suite: str | None
@@ -50,11 +50,13 @@ class Record:
     details: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
-    def key(self) -> Key:
-        return Key(self.task, self.seed, self.case, self.checkpoint)
+    def key(self) -> EpisodeKey:
+        """Identifies the episode. The arms of a paired study share it."""
+        return EpisodeKey(self.task, self.seed, self.case, self.checkpoint)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Record":
+        """Checks and builds a record from one parsed line of `episodes.jsonl`."""
         record = msgspec.convert(fields, cls)
         if record.status not in STATUSES or record.success is not is_success(record.status):
             raise ValueError("its status and success do not agree")
@@ -65,7 +67,9 @@ def is_success(status: str) -> bool | None:
     return {"success": True, "failure": False}.get(status)
 
 
-def not_run(key: Key, suite: str | None, reason: str, arm: str = "", **details: Any) -> Record:
+def not_run(
+    key: EpisodeKey, suite: str | None, reason: str, arm: str = "", **details: Any
+) -> Record:
     return Record(
         **key._asdict(),
         suite=suite,

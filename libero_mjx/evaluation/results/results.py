@@ -8,19 +8,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from libero_mjx.evaluation.results.records import Record
-from libero_mjx.evaluation.results.tallies import Rows, grouped, tally
+from libero_mjx.evaluation.results.tallies import Rows, Study, grouped, tally
 
-# What makes each study's tables from its records. By name, since the studies build on this module.
+# By name, since the studies build on this module.
 _STUDIES = {
-    "boss": "libero_mjx.studies.boss.result_tables:shift_tables",
-    "chains": "libero_mjx.studies.boss.result_tables:chain_tables",
-    "events": "libero_mjx.studies.events.result_tables:event_tables",
+    "boss": "libero_mjx.studies.boss.result_tables:SHIFTS",
+    "chains": "libero_mjx.studies.boss.result_tables:CHAINS",
+    "events": "libero_mjx.studies.events.result_tables:EVENTS",
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Results:
-    """
+    """Holds the records of a run, and gives its success rates.
+
     Attributes:
         settings: Everything that decides the outcomes: tasks, seeds, policy, protocol, engine
             and renderer.
@@ -46,36 +47,38 @@ class Results:
 
     @property
     def total(self) -> dict[str, Any]:
-        """The counts and rates over all records, as in a row of `tasks`."""
+        """Gives the counts and rates over all records, as in a row of `tasks`."""
         return tally(self.records, self.planned)
 
     @property
     def success_rate(self) -> float | None:
-        """Over all scored episodes, of any checkpoint and arm. `suites` keeps those apart."""
+        """Gives the rate over all scored episodes. `suites` keeps checkpoints and arms apart."""
         return self.total["rate"]
 
     @property
     def tasks(self) -> Rows:
+        """Gives a row of counts and rates for each task, checkpoint and arm."""
         return self._rates("task")
 
     @property
     def suites(self) -> Rows:
+        """Gives a row of counts and rates for each suite, checkpoint and arm."""
         return self._rates("suite")
 
     @functools.cached_property
     def study(self) -> dict[str, Rows]:
-        """Further tables, by name, if this is the run of a study."""
-        if self.settings.get("study") not in _STUDIES:
+        """Gives further tables by name, if this is the run of a study."""
+        if not (study := study_of(self.settings)):
             return {}
-        analyse = pkgutil.resolve_name(_STUDIES[self.settings["study"]])
         tables: dict[str, Rows] = collections.defaultdict(list)
         for checkpoint, records in grouped(self.records, lambda r: r.checkpoint).items():
             label = {"checkpoint": checkpoint} if checkpoint else {}
-            for name, rows in analyse(records).items():
+            for name, rows in study.tables(records).items():
                 tables[name] += [label | row for row in rows]
         return dict(tables)
 
     def to_json(self) -> dict[str, Any]:
+        """Gives the content of `results.json`, as plain values."""
         return {
             "settings": self.settings,
             "machine": self.machine,
@@ -95,6 +98,11 @@ class Results:
         fields.append(field)
         groups = grouped(self.records, lambda r: tuple(getattr(r, name) for name in fields))
         return [dict(zip(fields, key, strict=True)) | tally(group) for key, group in groups.items()]
+
+
+def study_of(settings: dict[str, Any]) -> Study | None:
+    name = _STUDIES.get(settings.get("study", ""))
+    return pkgutil.resolve_name(name) if name else None
 
 
 def ordered(records: Iterable[Record], settings: dict[str, Any]) -> tuple[Record, ...]:

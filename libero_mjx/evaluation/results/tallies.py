@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import ratio, wilson
@@ -12,6 +12,14 @@ Rows = list[Row]
 Tables = dict[str, Rows]
 Item = TypeVar("Item")
 Name = TypeVar("Name", bound=Hashable)
+
+
+class Study(NamedTuple):
+    """How the records of a study are summed up."""
+
+    tables: Callable[[Sequence[Record]], Tables]
+    in_brief: tuple[str, ...]  # the tables that a terminal shows,
+    details: tuple[str, ...] = ()  # and the columns that it leaves out
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Name]) -> dict[Name, list[Item]]:

@@ -1,11 +1,9 @@
 """Short videos of a run's first failures, at most one of each task, for its report."""
 
-import io
 import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from libero_mjx._util.files import write_atomically
 from libero_mjx.bddl.spec import TaskSpec
@@ -15,6 +13,7 @@ from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.report import clip_path
 from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.render import gl_context
+from libero_mjx.render.video import animation
 
 _SIZE = 192
 _MILLISECONDS_PER_FRAME = 150
@@ -40,17 +39,9 @@ class Clips:
                     self._room = 0
 
     def _film(self, spec: TaskSpec, trail: np.ndarray, fixture_poses: np.ndarray) -> bytes:
-        renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
-        env = make(spec, engine=ON_HOST, protocol="raw", renderer=renderer)
+        env = make(spec, engine=ON_HOST, protocol="raw", renderer=gl_context.fastest_renderer())
         model = env.mj_model
         flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, fixture_poses[: model.nmocap])
-        first, *others = (
-            Image.fromarray(np.asarray(env.render(state.replace(qpos=qpos), size=_SIZE)))
-            for qpos in trail[:, : model.nq]
-        )
-        file = io.BytesIO()
-        first.save(
-            file, "WEBP", save_all=True, append_images=others, duration=_MILLISECONDS_PER_FRAME
-        )
-        return file.getvalue()
+        frames = (env.render(state.replace(qpos=qpos), size=_SIZE) for qpos in trail[:, : model.nq])
+        return animation(frames, "WEBP", _MILLISECONDS_PER_FRAME)

@@ -25,9 +25,9 @@ from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.training.checkpoints import plain_array
 
 _PLAIN = (
-    *(types.NoneType, types.EllipsisType, bool, int, float, complex, str, bytes, range, slice),
-    *(enum.Enum, PurePath, np.generic, np.dtype),
-)
+    types.NoneType, types.EllipsisType, bool, int, float, complex, str, bytes, range, slice,
+    enum.Enum, PurePath, np.generic, np.dtype,
+)  # fmt: skip
 _RECORDS = (types.SimpleNamespace, argparse.Namespace)
 _CALLED_UNNAMED = ("__call__", "__getattr__", "__getitem__")
 _IN_BULK = {"vars", "asdict", "astuple"}

@@ -16,7 +16,7 @@ from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.results.display import describe_reuse
 from libero_mjx.evaluation.results.folder import RunFolder
-from libero_mjx.evaluation.results.records import Key, Record, Trial
+from libero_mjx.evaluation.results.records import EpisodeKey, Record, Trial
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results, ordered
 from libero_mjx.evaluation.results.tallies import grouped
@@ -50,7 +50,7 @@ def evaluate(
         job = Job(policy, options)
     specs = distinct_tasks(tasks)
     trials = [
-        Trial(Key(spec.name, seed), task_id)
+        Trial(EpisodeKey(spec.name, seed), task_id)
         for seed in job.seeds
         for task_id, spec in enumerate(specs)
     ]

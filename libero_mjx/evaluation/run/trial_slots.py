@@ -61,9 +61,8 @@ class TrialSlots(Slots):
         for name, pictures in self.pictures(self.running).items():
             observations[f"{name}_rgb"] = np.flip(np.asarray(pictures)[rows], flips).copy()
         if self._arms > 1:
-            observations["history_slot"] = (self._places * self._arms + np.asarray(batch.follows))[
-                rows
-            ]
+            followed = self._places * self._arms + np.asarray(batch.follows)
+            observations["history_slot"] = followed[rows]
         trials = filter(None, (self._trials[place] for place in self._places[rows]))
         return observations | {
             "is_first": np.asarray(batch.is_new)[rows],
@@ -82,7 +81,9 @@ class TrialSlots(Slots):
     def harvest(self) -> Iterator[Finished]:
         is_running = self.running.reshape(-1, self._arms).sum(axis=1)
         ended = {p: t for p, t in enumerate(self._trials) if t is not None and not is_running[p]}
-        batch = jax.device_get(self.batch.replace(memory=None)) if ended else None
+        if not ended:
+            return
+        batch = jax.device_get(self.batch.replace(memory=None))
         for place, trial in ended.items():
             rows = np.flatnonzero(self._places == place)
             slots = [take(batch, row) for row in rows]

@@ -4,9 +4,10 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from libero_mjx._jax.tables import Array
+from libero_mjx._jax.tables import Column
 from libero_mjx.policies.expert.shapes import Shapes
 
 X, Y, Z = np.eye(3)
@@ -16,10 +17,10 @@ _TILT = np.radians(55)
 
 
 class Grasp(NamedTuple):
-    pos: Array
-    quat: Array
-    opening: Array  # between the fingers on the way in; 0 pushes or hooks with them shut
-    cost: Array
+    pos: Column
+    quat: Column
+    opening: Column  # between the fingers on the way in; 0 pushes or hooks with them shut
+    cost: Column
 
 
 # The height at which to pinch the wall.
@@ -40,7 +41,7 @@ _HANDLES = {
 
 
 def _both_ways(
-    pos: Array, approach: Array, closing: Array, opening: float, cost: float = 0.0
+    pos: ArrayLike, approach: np.ndarray, closing: np.ndarray, opening: float, cost: float = 0.0
 ) -> list[Grasp]:
     def quat(y: np.ndarray) -> np.ndarray:
         axes = np.column_stack([np.cross(y, approach), y, approach])

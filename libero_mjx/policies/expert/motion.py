@@ -54,7 +54,7 @@ class Memory(NamedTuple):
 
 
 def expert(env: BaseEnv) -> Policy:
-    """The scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
+    """Builds the scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
     scripts = scripts_for(env.simulator.scenes)
     # Env by env on a CPU, where the planner then runs only for those that need it.
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
@@ -141,7 +141,7 @@ def _follow(
     is_moved &= abs(skill.joint_goal - joint) < 0.7 * skill.lead
     is_moved |= abs(skill.joint_goal - joint) < 0.3 * skill.lead
     is_moved |= state.goal[skill.atom] & is_still
-    rows = {
+    rows: dict[Phase, tuple[Pose, jax.Array]] = {
         Phase.FETCH: (
             _travel(hand, before, plan.fetch_height),
             near(before, 0.025, 0.2) | is_still,
@@ -160,7 +160,7 @@ def _follow(
             _slide(hand, put, -entry / length(entry).clip(1e-6)),
             near(put, 0.007) | is_still,
         ),
-        Phase.RELEASE: (began_at, False),
+        Phase.RELEASE: (began_at, jnp.asarray(False)),
         Phase.WITHDRAW: (
             Pose(began_at.pos + 1.3 * back, began_at.quat),
             length(hand.pos - began_at.pos) > length(back),

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Array, stack_padded
+from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
-from libero_mjx.scene.frames import Frame, Frames
+from libero_mjx.scene.frames import WORLD, Frame, Frames
 from libero_mjx.scene.layout import layout_of
 
 _OUTLINE_POINTS = 20
@@ -22,8 +22,8 @@ _CONTAINERS = ("basket", "wooden_tray", "white_storage_box")
 
 class Obstacles(NamedTuple):
     frames: Frame
-    half_size: Array
-    body: Array  # 0 for padding
+    half_size: Column
+    body: Column  # 0 for padding
 
 
 class Shapes:
@@ -31,8 +31,7 @@ class Shapes:
 
     def __init__(self, spec: TaskSpec, model: mujoco.MjModel) -> None:
         self.spec, self.model, self.frames = spec, model, Frames(model)
-        layout = layout_of(spec)
-        self.categories = dict(layout.objects + layout.fixtures)
+        self.categories = layout_of(spec).entities
         self.data = self.frames.data
 
     def root(self, entity: str) -> int:
@@ -76,18 +75,17 @@ class Shapes:
         model, data = self.model, self.data
         hits = [
             mujoco.mju_rayGeom(
-                *(data.geom_xpos[geom], data.geom_xmat[geom], model.geom_size[geom]),
-                *(point, direction, model.geom_type[geom]),
+                data.geom_xpos[g], data.geom_xmat[g], model.geom_size[g], point, direction, kind
             )
-            for geom in self.geoms(entity)
-            if model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_MESH
+            for g in self.geoms(entity)
+            if (kind := model.geom_type[g]) != mujoco.mjtGeom.mjGEOM_MESH
         ]
         return min((hit for hit in hits if hit >= 0), default=np.inf)
 
     def obstacles(self) -> Obstacles:
         """Fixtures and containers box by box, and one box round each other object."""
         model, frames = self.model, self.frames
-        boxes = [Obstacles(frames.on_body(0), np.zeros(3), 0)]
+        boxes = [Obstacles(WORLD, np.zeros(3), 0)]
         for name, category in self.spec.entity_categories.items():
             if name not in self.categories:
                 continue

@@ -1,48 +1,48 @@
 """Turns a goal into skills, in an order that works. Each moves one object or one joint."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from libero_mjx._jax.tables import Array, stack_padded
-from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
+from libero_mjx._jax.tables import Column, stack_padded
+from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec, owner_of
 from libero_mjx.policies.expert.grasps import Grasp, Y, Z, handle_grasps, object_grasps
 from libero_mjx.policies.expert.shapes import Obstacles, Shapes
-from libero_mjx.scene.frames import Frame
+from libero_mjx.scene.frames import WORLD, Frame, scalar_joints
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
 from libero_mjx.scene.scenes import Scenes
 
 _ENTERED_FROM_THE_FRONT = ("microwave", "wooden_shelf", "wooden_two_layer_shelf")
 _OPEN_ENOUGH = 0.13
 _IDENTITY = np.eye(4)[0]
+_NO_GRASP = stack_padded([Grasp(np.zeros(3), _IDENTITY, 0.0, 0.0)])
 
 
 class Skill(NamedTuple):
-    present: Array
-    atom: Array  # the goal's flag that it brings about
-    subject: Frame
-    subject_body: Array
-    grasps: Grasp
-    grasp_count: Array
-
+    present: Column = False
+    atom: Column = 0  # the goal's flag that it brings about
+    subject: Frame = WORLD
+    subject_body: Column = 0
+    grasps: Grasp = _NO_GRASP
+    grasp_count: Column = 0
     # For a joint.
-    is_joint: Array
-    address: Array
-    joint_goal: Array
-    lead: Array  # how far ahead of the joint the hand aims
-    is_preparation: Array  # it opens a drawer for a later skill, whose atom it names
-
+    is_joint: Column = False
+    address: Column = 0
+    joint_goal: Column = 0.0
+    lead: Column = 0.0  # how far ahead of the joint the hand aims
+    is_preparation: Column = False  # it opens a drawer for a later skill, whose atom it names
     # For an object.
-    outline: Array
-    anchor: Array  # the point of it that goes over the spot
-    target: Frame  # at the spot, on the surface, with the axes of the spot's owner
-    target_body: Array  # 0 unless it is an object whose bounding box must be entered
-    leeway: Array  # how far from the spot it may be put, along x and y
-    tilt: Array  # of the surface
-    entry: Array  # from the spot to where the hand comes in from
+    outline: Column = np.zeros((1, 3))
+    anchor: Column = np.zeros(3)  # the point of it that goes over the spot
+    target: Frame = WORLD  # at the spot, on the surface, with the axes of the spot's owner
+    target_body: Column = 0  # 0 unless it is an object whose bounding box must be entered
+    leeway: Column = np.zeros(2)  # how far from the spot it may be put, along x and y
+    tilt: Column = _IDENTITY  # of the surface
+    entry: Column = np.zeros(3)  # from the spot to where the hand comes in from
 
 
 class Script(NamedTuple):
@@ -52,8 +52,7 @@ class Script(NamedTuple):
 
 def scripts_for(scenes: Scenes) -> Script:
     """A table with a row for each task."""
-    tasks = enumerate(scenes.specs)
-    return stack_padded([_script(spec, scenes.model_of(task_id)) for task_id, spec in tasks])
+    return stack_padded([_script(*task) for task in scenes.by_task])
 
 
 def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
@@ -61,11 +60,11 @@ def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
     wanted = list(_wanted(spec.goal))
     placings = [fact for fact in wanted if fact.relation.lower() in ("on", "in")]
     placings = [fact for fact in placings if fact.entity_name in spec.object_names]
-    filled = {_owner(spec, fact.arguments[1]) for fact in placings}
+    filled = {owner_of(spec, fact.arguments[1]) for fact in placings}
 
     def depth(fact: Predicate, left: int = len(placings)) -> int:
         below = [
-            other for other in placings if other.entity_name == _owner(spec, fact.arguments[1])
+            other for other in placings if other.entity_name == owner_of(spec, fact.arguments[1])
         ]
         return 1 + depth(below[0], left - 1) if below and left else 0
 
@@ -82,7 +81,7 @@ def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
                 other.relation.lower() == "in" and other.arguments[1].startswith(name)
                 for other in placings
             )
-            is_last = relation == "close" and _owner(spec, name) in filled and holds_a_spot
+            is_last = relation == "close" and owner_of(spec, name) in filled and holds_a_spot
             (late if is_last else early).append(skill)
     for fact in sorted(placings, key=depth):
         is_inside = fact.relation.lower() == "in"
@@ -90,10 +89,10 @@ def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
             early.append(opening._replace(is_preparation=True))
         sharing = [other for other in placings if other.target_name == fact.target_name]
         early.append(_carry_skill(shapes, fact, atom(fact), sharing.index(fact), len(sharing)))
-    return Script(stack_padded([*early, *late] or [_blank(shapes)]), shapes.obstacles())
+    return Script(stack_padded([*early, *late] or [Skill()]), shapes.obstacles())
 
 
-def is_prepared(skill: Skill, qpos: Any) -> Any:
+def is_prepared(skill: Skill, qpos: jax.Array) -> jax.Array:
     return skill.is_preparation & (abs(qpos[skill.address]) > _OPEN_ENOUGH)
 
 
@@ -106,30 +105,16 @@ def _wanted(formula: Formula) -> Iterator[Predicate]:
             yield from _wanted(operand)
 
 
-def _owner(spec: TaskSpec, name: str) -> str:
-    return spec.regions[name].target if name in spec.regions else name
-
-
-def _blank(shapes: Shapes) -> Skill:
-    world, zero = shapes.frames.on_body(0), np.zeros(3)
-    grasps = stack_padded([Grasp(zero, _IDENTITY, 0.0, 0.0)])
-    common: Any = False, 0, world, 0, grasps, 0
-    of_a_joint: Any = False, 0, 0.0, 0.0, False
-    of_a_carry: Any = zero[None], zero, world, 0, np.zeros(2), _IDENTITY, zero
-    return Skill(*common, *of_a_joint, *of_a_carry)
-
-
 def _joint_skill(shapes: Shapes, relation: str, name: str, atom: int) -> Skill | None:
-    model, spec, owner = shapes.model, shapes.spec, _owner(shapes.spec, name)
+    model, spec, owner = shapes.model, shapes.spec, owner_of(shapes.spec, name)
     if owner not in shapes.categories or relation not in shapes.categories[owner].joint_states:
         return None
-    joints = model.body_rootid[model.jnt_bodyid] == shapes.root(owner)
+    joints = scalar_joints(model, shapes.root(owner), whole_tree=True)
     if name != owner:
-        joints &= model.jnt_bodyid == model.site(name).bodyid[0]
-    joints &= model.jnt_type != mujoco.mjtJoint.mjJNT_FREE
-    if not joints.any():
+        joints = joints[model.jnt_bodyid[joints] == model.site(name).bodyid[0]]
+    if not len(joints):
         return None
-    joint = model.joint(int(joints.argmax()))
+    joint = model.joint(joints[0])
     body = int(joint.bodyid[0])
     height = shapes.data.site_xpos[model.site_bodyid == body, 2].sum() - 0.002
     grasps = handle_grasps(spec.entity_categories[owner], relation, height)
@@ -139,8 +124,8 @@ def _joint_skill(shapes: Shapes, relation: str, name: str, atom: int) -> Skill |
     low, high = shapes.categories[owner].joint_states[relation]
     beyond = 0.02 if is_slide else 0.15
     # The frame moves with the part, and is the fixture's own while the joint is at zero.
-    subject = shapes.frames.on_body(body)._replace(rest_pos=np.zeros(3), rest_quat=_IDENTITY)
-    return _blank(shapes)._replace(
+    subject = _frame_at(shapes, body, np.zeros(3))
+    return Skill(
         present=True,
         atom=atom,
         subject=subject,
@@ -158,19 +143,19 @@ def _carry_skill(shapes: Shapes, fact: Predicate, atom: int, rank: int, sharers:
     spec, model, (name, place) = shapes.spec, shapes.model, fact.arguments
     low, high = shapes.bounds(name)
     grasps = object_grasps(shapes, name)
-    skill = _blank(shapes)._replace(
+    skill = Skill(
         present=bool(grasps),
         atom=atom,
         subject=shapes.frames.on_body(shapes.root(name)),
         subject_body=shapes.root(name),
-        grasps=stack_padded(grasps) if grasps else _blank(shapes).grasps,
+        grasps=stack_padded(grasps) if grasps else _NO_GRASP,
         grasp_count=len(grasps),
         outline=shapes.outline(name),
         anchor=(low + high) / 2 if len(shapes.geoms(name)) == 1 else np.zeros(3),
         entry=0.05 * Z,
     )
 
-    owner: str | None = _owner(spec, place)
+    owner: str | None = owner_of(spec, place)
     if place in workspace_regions(spec):
         arena, owner, body = layout_of(spec).arena, None, 0
         centre, half = region_box(arena, spec.regions[place])

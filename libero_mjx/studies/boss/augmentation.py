@@ -12,7 +12,7 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx._jax.batching import TILE, in_batches
-from libero_mjx._jax.tables import Array, row, stack, take
+from libero_mjx._jax.tables import row, stack, take
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite, make_suite
@@ -32,7 +32,7 @@ _STEPS_TO_SETTLE = 15
 
 
 class Augmented(NamedTuple):
-    """A variant, with the demonstrations that still succeed in it."""
+    """Holds a variant, with the demonstrations that still succeed in it."""
 
     variant: TaskSpec
     demonstrations: list[Demonstration]  # each up to its first success
@@ -144,12 +144,12 @@ class _Replays:
 
     def _replayed(
         self,
-        task_id: Array,
-        index: Array,
+        task_id: jax.Array,
+        index: jax.Array,
         start: _Inherited,
-        actions: Array,
-        count: Array,
-        is_real: Array,
+        actions: jax.Array,
+        count: jax.Array,
+        is_real: jax.Array,
     ) -> tuple[State, State]:
         key = jax.random.fold_in(jax.random.key(self._seed), index)
         drawn = draw_start(_pinned(row(self._tables, task_id), start), key)

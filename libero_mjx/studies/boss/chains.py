@@ -16,7 +16,7 @@ from libero_mjx._jax.tables import pad_to, row, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.results.records import Key, Trial
+from libero_mjx.evaluation.results.records import EpisodeKey, Trial
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.run.identity import digest, settings_of
 from libero_mjx.evaluation.run.job import Job
@@ -72,8 +72,7 @@ class _Chained(Scenario):
             fixture_poses=poses if self._quirks else state.fixture_poses,
         )
         # The next goal is first checked after a step.
-        kept: dict[str, Any] = {"steps": state.steps, "init_id": state.init_id}
-        kept["success"] = jnp.asarray(False)
+        kept = {"steps": state.steps, "init_id": state.init_id, "success": jnp.asarray(False)}
         return slot.replace(
             state=self.simulator.restart(state).replace(**kept),
             extra=course,
@@ -122,10 +121,10 @@ def evaluate_chains(
         course = _Course(*map(np.int32, (pad_to(ids, (longest,)), len(ids), budget, seed, 0)))
         skills = [spec.name for spec in named[name]]
         details = {"skills": skills, "starts": job.kind_of_starts(ran[ids[0]], ids[0] in flat)}
-        return Trial(Key(skills[0], seed, name), ids[0], course, details, "boss")
+        return Trial(EpisodeKey(skills[0], seed, name), ids[0], course, details, "boss")
 
     singles = [
-        Trial(Key(spec.name, seed), specs.index(spec), suite="boss")
+        Trial(EpisodeKey(spec.name, seed), specs.index(spec), suite="boss")
         for seed in job.seeds
         for spec in used
     ]
@@ -147,10 +146,8 @@ def _named_chains(
             name, specs = f"own_{index}", catalog.resolve_tasks(chain)
         else:
             number = whole_number("A chain is a list of tasks, or else it", chain, most=len(CHAINS))
-            name, specs = (
-                f"chain_{number}",
-                catalog.resolve_tasks(SKILLS[i] for i in CHAINS[number - 1]),
-            )
+            name = f"chain_{number}"
+            specs = catalog.resolve_tasks(SKILLS[i] for i in CHAINS[number - 1])
         if len(specs) < 2:
             raise InvalidValueError("A chain needs at least two tasks.")
         if others := [spec for spec in specs if layout_of(spec) != layout_of(specs[0])]:

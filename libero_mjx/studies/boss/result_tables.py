@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import ratio
-from libero_mjx.evaluation.results.tallies import Rows, Tables, grouped, not_run_rows, tally
+from libero_mjx.evaluation.results.tallies import Rows, Study, Tables, grouped, not_run_rows, tally
 
 ORIGINAL, ALONE, CHAINED = "original", "alone", "chained"
 
@@ -44,10 +44,8 @@ def chain_tables(records: Sequence[Record]) -> Tables:
     alone, rows = _rates(records, ALONE), []
     for case, group in grouped((r for r in records if r.arm == CHAINED), lambda r: r.case).items():
         rates = [alone.get(skill) for skill in group[0].details["skills"]]
-        bound, counts = (
-            None if None in rates else math.prod(rate or 0 for rate in rates),
-            tally(group),
-        )
+        bound = None if None in rates else math.prod(rate or 0 for rate in rates)
+        counts = tally(group)
         completed = [r.details["completed"] for r in group if r.success is not None]
         shares = [ratio(sum(n > k for n in completed), len(completed)) for k in range(len(rates))]
         rows.append(
@@ -66,3 +64,7 @@ def _rates(records: Sequence[Record], arm: str, kind: str = "rate") -> dict[str,
 
 def _drop(expected: float | None, actual: float | None) -> float | None:
     return None if expected is None or actual is None else ratio(expected - actual, expected)
+
+
+SHIFTS = Study(shift_tables, in_brief=("shift",))
+CHAINS = Study(chain_tables, in_brief=("chains",), details=("alone_rate",))

@@ -19,17 +19,15 @@ class Pool(NamedTuple):
 
 
 _LARGE = ("white_yellow_mug", "red_coffee_mug", "porcelain_mug", "chefmate_8_frypan")
+_BOSS_SMALL = ("onion", "egg", "chocolate_pudding", "lemon", "popcorn", "potato")
+_STOCK_SMALL = (
+    "chocolate_pudding", "popcorn", "butter", "cream_cheese", "cookies", "bbq_sauce",
+    "alphabet_soup", "tomato_sauce",
+)  # fmt: skip
+_STOCK_LARGE = ("ketchup", "milk", "orange_juice", "salad_dressing", "macaroni_and_cheese")
 POOLS = {
-    "boss": Pool(
-        ("onion", "egg", "chocolate_pudding", "lemon", "popcorn", "potato"), ("corn", *_LARGE)
-    ),
-    "stock": Pool(
-        (
-            *("chocolate_pudding", "popcorn", "butter", "cream_cheese", "cookies"),
-            *("bbq_sauce", "alphabet_soup", "tomato_sauce"),
-        ),
-        (*_LARGE, "ketchup", "milk", "orange_juice", "salad_dressing", "macaroni_and_cheese"),
-    ),
+    "boss": Pool(_BOSS_SMALL, ("corn", *_LARGE)),
+    "stock": Pool(_STOCK_SMALL, (*_LARGE, *_STOCK_LARGE)),
 }
 _CONTAINERS = ("plate", "akita_black_bowl", "chefmate_8_frypan")
 _DRAWERS = ("top_region", "middle_region", "bottom_region")
@@ -43,7 +41,8 @@ _SPARE = {
     "KITCHEN_SCENE6": ((-0.3, -0.3, -0.2, 0.05), (0.1, -0.3, 0.3, 0.05)),
     "KITCHEN_SCENE7": ((-0.3, -0.1, -0.15, 0.15), (0.15, -0.1, 0.3, 0.15)),
     "KITCHEN_SCENE8": (
-        *((0.08, -0.18, 0.13, -0.13), (0.025, 0.225, 0.075, 0.275)),
+        (0.08, -0.18, 0.13, -0.13),
+        (0.025, 0.225, 0.075, 0.275),
         (-0.35, -0.18, -0.25, 0.2),
     ),
     "KITCHEN_SCENE9": ((-0.3, -0.2, -0.2, 0.2), (0.15, -0.2, 0.3, 0.2)),
@@ -152,8 +151,7 @@ def _free_regions(spec: TaskSpec) -> list[str]:
     used = {
         fact.arguments[-1] for fact in (*spec.initial_state, *spec.goal_state) if fact.arguments
     }
-    layout = layout_of(spec)
-    owners = dict(layout.objects + layout.fixtures)
+    owners = layout_of(spec).entities
     return [
         name
         for name, region in spec.regions.items()

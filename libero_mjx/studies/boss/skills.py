@@ -10,7 +10,7 @@ from typing import Any
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.results.records import Key, Record, Trial, not_run
+from libero_mjx.evaluation.results.records import EpisodeKey, Record, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.run.identity import digest, settings_of
 from libero_mjx.evaluation.run.job import Job
@@ -114,7 +114,7 @@ def _part(job: Job, originals: Sequence[Loaded], suite: str, layer: Sequence[Ent
         has_starts = task.spec.suite_name or task.flat_states is not None or job.options.bundle_root
         if details["starts"] == "stored" and not has_starts:
             raise InvalidValueError(f"{task.spec.name} has no stored starts, so leave out starts.")
-        key = Key(originals[index].spec.name, seed, name and f"{suite}/{name}")
+        key = EpisodeKey(originals[index].spec.name, seed, name and f"{suite}/{name}")
         trials.append(Trial(key, index, details=details, suite="boss"))
     return own, trials
 
@@ -123,7 +123,7 @@ def _skipped(
     job: Job, specs: Sequence[TaskSpec], suite: str, layer: Sequence[Entry | None]
 ) -> list[Record]:
     return [
-        not_run(Key(spec.name, seed, f"{suite}/{entry[0]}"), "boss", entry[1], suite)
+        not_run(EpisodeKey(spec.name, seed, f"{suite}/{entry[0]}"), "boss", entry[1], suite)
         for spec, entry in zip(specs, layer, strict=True)
         if entry and isinstance(entry[1], str)
         for seed in job.seeds

@@ -20,9 +20,9 @@ _IN_LIBERO_90 = (0, 2, 6, 7, *range(9, 21), 22, *range(24, 34), *range(35, 45), 
 _IN_LIBERO_90 += (69, 70, 71, 72)
 SKILLS = tuple(catalog.get_suite_task_names("libero_90")[index] for index in _IN_LIBERO_90)
 CHAINS = (
-    *((2, 3, 5), (3, 2, 5), (6, 7, 10), (6, 8, 10), (19, 18, 16)),
-    *((19, 16, 18), (17, 16, 20), (20, 17, 16), (32, 35, 36), (34, 35, 36)),
-)
+    (2, 3, 5), (3, 2, 5), (6, 7, 10), (6, 8, 10), (19, 18, 16),
+    (19, 16, 18), (17, 16, 20), (20, 17, 16), (32, 35, 36), (34, 35, 36),
+)  # fmt: skip
 Variants = dict[str, list[TaskSpec]]  # by the name of the original
 
 

@@ -41,7 +41,7 @@ def generate_variants(
     seed: int = 10001,
     progress: bool = False,
 ) -> Variants:
-    """For each task's name, up to `count` variants with its goal, named `<task>_<n>`.
+    """Gives, by each task's name, up to `count` variants with its goal, named `<task>_<n>`.
 
     A task's variants do not depend on the other tasks, and a larger `count` only adds to them.
 

@@ -19,7 +19,7 @@ _programs: weakref.WeakKeyDictionary[BaseEnv, Callable[..., State]] = weakref.We
 
 
 def branch(env: BaseEnv, state: State, actions: ArrayLike) -> State:
-    """The state after every step of every branch, with leading axes (branches, steps).
+    """Gives the state after every step of every branch, with leading axes (branches, steps).
 
     It is pure, so `jax.vmap` runs it from many states. Success does not stop a branch.
 

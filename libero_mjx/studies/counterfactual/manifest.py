@@ -93,9 +93,8 @@ def describe(spec: TaskSpec) -> dict[str, Any]:
 
 
 def read_manifest(path: Path) -> list[Context]:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise InvalidValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
-    manifest = validated(read_json(path), _Manifest, f"{path} is not a counterfactual manifest")
+    content = read_json(path, MAX_BYTES)
+    manifest = validated(content, _Manifest, f"{path} is not a counterfactual manifest")
     for name, wanted in _PINNED.items():
         if (given := getattr(manifest, name)) != wanted:
             raise InvalidValueError(f"{path}: {name!r} must be {wanted!r}, not {given!r}.")

@@ -20,6 +20,9 @@ _STEPS, _MOST_DRIFT, _MOST_DROP = 50, 0.02, 0.01
 _PICTURE_SIZE, _LEAST_MEAN, _LEAST_DEVIATION = 64, 8, 5
 
 
+_Firing = tuple[Event, State, State]  # with the states before and after it
+
+
 class Candidate(NamedTuple):
     task_id: int
     start: int
@@ -43,7 +46,7 @@ class Admission:
         return not (after.success or self._touches_anything_new(event, before, after))
 
     def __call__(self, candidates: Sequence[Candidate]) -> list[bool]:
-        fired = [jax.device_get(self._fire(*candidate)) for candidate in candidates]
+        fired: list[_Firing] = [jax.device_get(self._fire(*one)) for one in candidates]
         verdicts = [self._is_seen(*case) for case in fired]
         moving = [index for index, (event, *_) in enumerate(fired) if _moved(event).any()]
         if moving:
@@ -52,7 +55,7 @@ class Admission:
                 verdicts[index] &= self._stays(*fired[index], end)
         return verdicts
 
-    def _fired(self, task_id: int, start: int, event: Event) -> tuple[Event, State, State]:
+    def _fired(self, task_id: int, start: int, event: Event) -> _Firing:
         event, before = event.begin(self._suite, self._suite.reset_to(start, task_id))
         return event, before, event.apply(self._suite, before)
 

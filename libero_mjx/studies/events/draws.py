@@ -1,5 +1,6 @@
 """The eight events and their two draws each, for any task. The figures are LIBERO-MAX's."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import msgspec
 import numpy as np
 
 from libero_mjx._util.names import EVENTS
-from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.bddl.spec import TaskSpec, owner_of
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.scene.layout import layout_of, workspace_regions
@@ -44,10 +45,8 @@ class Roles(NamedTuple):
 
 
 def roles_of(spec: TaskSpec) -> Roles:
-    def owner(name: str) -> str:
-        return spec.regions[name].target if name in spec.regions else name
-
-    entities = {*spec.object_names, *layout_of(spec).fixture_names}
+    owner = functools.partial(owner_of, spec)
+    entities = layout_of(spec).entities
     atoms, facts = spec.goal_state, placing_facts(spec)
     mentioned = [owner(name) for atom in atoms for name in atom.arguments]
     target = next((a.entity_name for a in atoms if a.entity_name in spec.object_names), None)
@@ -128,7 +127,7 @@ def draw_event(
     strength: float = 1.0,
     task_id: int = 0,
 ) -> Event:
-    """One of the eight events, for loops of your own. It is not checked for collisions.
+    """Draws one of the eight events, for loops of your own. It is not checked for collisions.
 
     Args:
         draw: 0 or 1, which of the kind's two settings.

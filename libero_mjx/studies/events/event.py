@@ -19,7 +19,7 @@ _PARKED_AT, _PARKED_APART = np.array([-50, 0, 2], np.float32), np.array([-1, 0, 
 
 
 class Event(struct.PyTreeNode):
-    """Every kind has the same fields, so one batch can mix them. Make one with `draw_event`.
+    """Describes one change to an episode. Make one with `draw_event`. A batch can mix the kinds.
 
     The fields are private. An entity is an index into the objects and then the fixtures.
     """
@@ -63,6 +63,7 @@ class Event(struct.PyTreeNode):
         return self._put(env, self._varied(state, has_fired), hidden, spots)
 
     def is_triggered(self, state: State) -> jax.Array:
+        """Says whether the hand is near enough for the event to happen now."""
         distance = length(_positions(state)[self.trigger] - state.obs["eef_pos"])
         return (distance <= self.trigger_distance) & ~state.success & ~state.fault
 

@@ -33,7 +33,7 @@ def generate_event_manifest(
     seed: int = 0,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """One case for each task, start, event and draw that passes the admission checks.
+    """Makes one case for each task, start, event and draw that passes the admission checks.
 
     Args:
         episodes: How many of each task's official starts are used.
@@ -46,7 +46,7 @@ def generate_event_manifest(
     wanted = list(
         itertools.product(range(whole_number("episodes", episodes, most=50)), kinds, (0, 1))
     )
-    renderer = "opengl_fast" if gl_context.backend() else "warp_fast"
+    renderer = gl_context.fastest_renderer()
     cases: list[manifest.Case] = []
     with progress_bar("Tasks", len(specs), progress) as advance:
         # Suite by suite, so that only one's textures are held at a time.
@@ -60,7 +60,10 @@ def generate_event_manifest(
         raise InvalidValueError("None of these events is admitted in any of these tasks.")
     contract = f"{SAMPLER}, seed {seed}: {len(cases)} of {len(specs) * len(wanted)} cases admitted"
     header = manifest.Header(
-        *(("control", "intervention"), _QUERY_INTERVAL, "physical_completion", "LIBERO"),
+        arms=("control", "intervention"),
+        query_interval=_QUERY_INTERVAL,
+        scoring_track="physical_completion",
+        substrate="LIBERO",
         selection_contract=contract,
     )
     whole = manifest.Manifest("libero-mjx-events", "1.0.0", header, cases)
@@ -91,7 +94,12 @@ def _admitted(
     return [
         manifest.Case(
             f"{suite_name}-t{int(index):02}-i{start:02}-{kind}-d{draw}",
-            *(suite_name, int(index), start, _POLICY_SEED, "middle", admitted[start, kind, draw]),
+            task_suite_name=suite_name,
+            task_index=int(index),
+            init_state_index=start,
+            policy_seed=_POLICY_SEED,
+            timing_bucket="middle",
+            scenario=admitted[start, kind, draw],
             task_name=spec.name,
         )
         for start, kind, draw in wanted

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import paired, ratio
-from libero_mjx.evaluation.results.tallies import Row, Rows, Tables, grouped, not_run_rows, tally
+from libero_mjx.evaluation.results.tallies import (
+    Row,
+    Rows,
+    Study,
+    Tables,
+    grouped,
+    not_run_rows,
+    tally,
+)
 
 BASE = "base"
 _GROUPINGS = ("category", "source", "suite", "draw", "event")
@@ -46,3 +54,10 @@ def event_tables(records: Sequence[Record]) -> Tables:
         | {f"by_{field}": by(field) for field in _GROUPINGS}
         | {"all_events": [{"arm": arm} | summary(group) for arm, group in by_arm]}
     )
+
+
+_DETAILS = (
+    "preserved", "persistent_failures", "base_interval", "changed_interval",
+    "stratified_gap_interval", "query_coverage", "mean_exposure",
+)  # fmt: skip
+EVENTS = Study(event_tables, in_brief=("by_event", "all_events"), details=_DETAILS)

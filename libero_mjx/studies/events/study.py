@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from libero_mjx._jax.batching import select
 from libero_mjx._jax.tables import take
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
-from libero_mjx.evaluation.results.records import Key, Trial, not_run
+from libero_mjx.evaluation.results.records import EpisodeKey, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.identity import digest, settings_of
@@ -137,7 +137,7 @@ def evaluate_events(
             except LiberoError as error:
                 reasons[case.case_id] = str(error)
                 continue
-            key = Key(spec.name, case.init_state_index, case.case_id)
+            key = EpisodeKey(spec.name, case.init_state_index, case.case_id)
             trials.append(Trial(key, task_id, event, _labels(case), None, case.policy_seed))
     skipped = [
         not_run(_key(case), case.task_suite_name, reasons[case.case_id], arm, **_labels(case))
@@ -173,9 +173,9 @@ def _sorted_out(
     return ready, reasons
 
 
-def _key(case: Case) -> Key:
+def _key(case: Case) -> EpisodeKey:
     task = case.task_name or f"{case.task_suite_name}/{case.task_index}"
-    return Key(task, case.init_state_index, case.case_id)
+    return EpisodeKey(task, case.init_state_index, case.case_id)
 
 
 def _labels(case: Case) -> dict[str, Any]:

@@ -58,14 +58,10 @@ def event_table(
         if one.position_m:
             event.anchor[row], event.offset[row] = _ORIGIN, one.position_m
         else:
-            event.anchor[row], event.offset[row] = (
-                index(one.relative_to, entities),
-                one.offset_m or 0,
-            )
+            event.anchor[row] = index(one.relative_to, entities)
+            event.offset[row] = one.offset_m or 0
     fields |= _visual_fields(change)
-    typed: dict = {
-        name: np.asarray(value, vars(event)[name].dtype) for name, value in fields.items()
-    }
+    typed = {name: np.asarray(value, vars(event)[name].dtype) for name, value in fields.items()}
     return event.replace(**typed)
 
 

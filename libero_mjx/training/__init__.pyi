@@ -1,0 +1,17 @@
+from .auto_reset import AutoReset as AutoReset
+from .auto_reset import Episode as Episode
+from .auto_reset import Transition as Transition
+from .auto_reset import sample_pool as sample_pool
+from .checkpoints import load_checkpoint as load_checkpoint
+from .checkpoints import load_params as load_params
+from .checkpoints import save_checkpoint as save_checkpoint
+from .collect import collect_demonstrations as collect_demonstrations
+from .demonstration_files import load_demonstrations as load_demonstrations
+from .demonstration_files import save_demonstrations as save_demonstrations
+from .demonstrations import Demonstration as Demonstration
+from .demonstrations import stack_demonstrations as stack_demonstrations
+from .rewards import reward_function as reward_function
+from .rollouts import Rollout as Rollout
+from .rollouts import flat_observation as flat_observation
+from .rollouts import rollout as rollout
+from .rollouts import step_chunk as step_chunk
