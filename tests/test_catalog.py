@@ -36,7 +36,7 @@ def test_task_orders():
     ("suite", "order"), [("libero_10", 21), ("libero_10", -1), ("libero_90", 1)]
 )
 def test_an_order_out_of_range_is_an_index_error(suite, order):
-    with pytest.raises(IndexError):
+    with pytest.raises(IndexError, match=f"order.*, not {order}"):
         lm.get_suite_task_names(suite, order)
 
 

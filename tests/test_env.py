@@ -223,17 +223,17 @@ def test_a_task_file_runs_from_a_given_state(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "message"),
     [
-        {"engine": "gpu"},
-        {"protocol": "open_pi"},
-        {"max_contacts": 0},
-        {"graph_mode": "x"},
-        {"sleep": "no"},
+        ({"engine": "gpu"}, "Unknown engine 'gpu'. Did you mean 'cpu'"),
+        ({"protocol": "open_pi"}, "Unknown protocol 'open_pi'. Did you mean 'openpi'"),
+        ({"max_contacts": 0}, "max_contacts must be a whole number from 1 to 100000, not 0"),
+        ({"graph_mode": "x"}, "Unknown graph mode 'x'. Valid names: warp, "),
+        ({"sleep": "no"}, "sleep must be True or False, not 'no'"),
     ],
 )
-def test_bad_settings_are_named(settings):
-    with pytest.raises(lm.LiberoError, match=str(*settings.values())):
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(lm.LiberoError, match=message):
         lm.make(BOWL_ON_PLATE, **settings)
 
 

@@ -1,5 +1,6 @@
-"""Each example for a few steps: it learns something, resumes exactly, and `eval` loads it."""
+"""Each example learns, resumes exactly, and can be loaded by `eval`."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -34,3 +35,39 @@ def test_an_example_resumes_exactly_and_eval_loads_it(name, run, tmp_path, openg
     assert_same_bits(training.load_params(folder), whole)
     words = "--policy", f"{script}:policy", "--checkpoint", folder, "--episodes", 1
     assert run("eval", "--task", task, *words, "--max-steps", 5)["total"]["scored"] == 1
+
+
+def printed(name, flags, pattern, folder):
+    """The numbers that an example prints."""
+    command = [sys.executable, EXAMPLES / f"{name}.py", folder, *flags.split()]
+    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return list(map(float, re.findall(pattern, output)))
+
+
+@pytest.mark.slow
+def test_ppo_learns_to_close_the_drawer(tmp_path):
+    at_first, *_, official = printed(
+        "ppo", "--rounds 8 --episodes 10", r"(\d+)(?: of \d+ training|%)", tmp_path
+    )
+    assert at_first <= 3 and official >= 80
+
+
+@pytest.mark.slow
+def test_cloning_from_the_state_solves_official_starts(tmp_path):
+    flags = "--demos 64 --rounds 1 --episodes 20"
+    (successes,) = printed("bc_state", flags, r"(\d+) of 20 official", tmp_path)
+    assert successes >= 10
+
+
+@pytest.mark.slow
+def test_cloning_from_pictures_fits_its_demonstrations(tmp_path, opengl):
+    flags = "--demos 1 --rounds 10 --updates 10"
+    first, *_, last = printed("bc_pixels", flags, r"loss (\S+)", tmp_path)
+    assert last < first / 2
+
+
+@pytest.mark.slow
+def test_replay_forgets_less_than_sequential_learning(tmp_path):
+    flags = "--demos 32 --rounds 1 --episodes 10"
+    sequential, replay = printed("lifelong", flags, r"NBT (\S+),", tmp_path)
+    assert sequential > 0.3 and replay < sequential / 2

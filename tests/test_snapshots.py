@@ -86,3 +86,11 @@ def test_a_snapshot_from_other_physics_warns(load_changed):
 def test_only_a_state_is_saved(tmp_path):
     with pytest.raises(TypeError, match="a path and then a State"):
         lm.save_snapshot(lm.load_snapshot(SAMPLE), tmp_path / "a")
+
+
+def test_each_part_of_a_stored_variation_keeps_its_meaning():
+    """A variation is stored as one array, so moving or adding a part needs an upgrade."""
+    env, stored = shared_env(), pick(lm.load_snapshot(SAMPLE), 0)
+    looks = {"light": 0.8, "noise": 3, "noise_seed": 70000, "tint": {"plate_1": [1, 0.5, 0.25]}}
+    today = env.vary(env.reset_to(0), mass=2, friction=0.5, **looks)
+    assert_same_bits(stored.variation, today.variation)

@@ -33,10 +33,16 @@ def test_envs_come_by_suite_and_task_with_what_lerobot_asks_of_them():
 
 
 @pytest.mark.parametrize(
-    "options", [{"task": "libero"}, {"task_ids": [10]}, {"obs_type": "state"}, {"n_envs": 0}]
+    ("options", "message"),
+    [
+        ({"task": "libero"}, "Unknown suite 'libero'"),
+        ({"task_ids": [10]}, "A task id must be a whole number from 0 to 9"),
+        ({"obs_type": "state"}, "Unknown obs_type 'state'"),
+        ({"n_envs": 0}, "n_envs must be a whole number from 1 up"),
+    ],
 )
-def test_bad_options_are_refused(options):
-    with pytest.raises(lm.LiberoError):
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(lm.LiberoError, match=message):
         make_env(**options)
 
 

@@ -303,8 +303,12 @@ def test_a_vector_env_calls_the_step_of_a_wrapper():
 def test_a_vector_env_refuses_bad_input_before_it_steps_any_env():
     envs = DummyVectorEnv([make_env] * 2)
     before = envs.get_sim_state()
-    for actions, ids in [([HOLD], None), ([HOLD, [np.nan] * 7], None), ([HOLD], 2)]:
-        with pytest.raises(lm.LiberoError):
+    for actions, ids, message in [
+        ([HOLD], None, "2 envs need as many actions, not 1"),
+        ([HOLD, [np.nan] * 7], None, "An action holds NaN"),
+        ([HOLD], 2, "run from 0 to 1, not 2"),
+    ]:
+        with pytest.raises(lm.LiberoError, match=message):
             envs.step(actions, ids)
     np.testing.assert_array_equal(envs.get_sim_state(), before)
 

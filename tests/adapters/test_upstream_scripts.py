@@ -123,9 +123,10 @@ def test_suites_list_upstreams_tasks_in_its_orders():
     assert suite.get_task_demonstration(0) == f"libero_10/{name}_demo.hdf5"
     counts = [make().n_tasks for make in benchmark.get_benchmark_dict().values()]
     assert counts == [10, 10, 10, 90, 10, 100]
-    for bad in (lambda: benchmark.get_benchmark("libero"), lambda: suite.get_task(10)):
-        with pytest.raises(lm.LiberoError):
-            bad()
+    with pytest.raises(lm.LiberoError, match="Unknown suite 'libero'"):
+        benchmark.get_benchmark("libero")
+    with pytest.raises(lm.LiberoError, match="libero_10 has tasks 0 to 9, not 10"):
+        suite.get_task(10)
 
 
 def test_starts_are_those_of_upstreams_file():

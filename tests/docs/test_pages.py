@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import surface
 
 import libero_mjx as lm
 from docs import blocks
@@ -44,6 +45,22 @@ def test_links_lead_somewhere(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), (file, anchor)
 
 
+def names_in_code(text):
+    """The whole words of its code blocks and code spans. `make_suite` does not count as `make`."""
+    code = re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)
+    return set(re.findall(r"[\w-]+", " ".join(code)))
+
+
+def test_only_whole_words_in_code_count_as_documented():
+    assert names_in_code("To evaluate, call `lm.make_suite(...)`.") == {"lm", "make_suite"}
+
+
 def test_every_public_name_and_command_is_in_the_manual():
-    commands = [f"`{name}" for name in cli._COMMANDS]
-    assert not [name for name in (*lm.__all__, *training.__all__, *commands) if name not in MANUAL]
+    methods = [name for name, _ in surface.methods_of(lm.Env)]
+    options = surface.keywords()["Options"]
+    names = {*lm.__all__, *training.__all__, *methods, *options}
+    assert not names - names_in_code(MANUAL)
+    commands = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert not [
+        name for name in cli._COMMANDS if not re.search(rf"^\| `{name}[ `]", commands, re.M)
+    ]

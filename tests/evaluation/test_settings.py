@@ -98,12 +98,19 @@ def test_a_memory_of_whole_numbers_does_not_swallow_floats():
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"seeds": 5}, {"shard": "0/2"}, {"shard": (0,)}, {"cameras": 1}, {"output": 3}]
-    + [{"checkpoints": empty} for empty in ([], {})],
+    ("options", "message"),
+    [
+        ({"seeds": 5}, "seeds must be a list of numbers"),
+        ({"shard": "0/2"}, "A shard is .i, n."),
+        ({"shard": (0,)}, "A shard is .i, n."),
+        ({"cameras": 1}, "cameras is True, a name or a list of names"),
+        ({"output": 3}, "output must be a path"),
+        ({"checkpoints": []}, "checkpoints must be one or more"),
+        ({"checkpoints": {}}, "checkpoints must be one or more"),
+    ],
 )
-def test_an_option_of_the_wrong_kind_is_our_error(options):
-    with pytest.raises(lm.LiberoError):
+def test_an_option_of_the_wrong_kind_is_our_error(options, message):
+    with pytest.raises(lm.LiberoError, match=message):
         Job(lm.Policy(print), options)
 
 

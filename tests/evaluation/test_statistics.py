@@ -71,10 +71,15 @@ def test_splits_are_hylos():
 
 
 @pytest.mark.parametrize(
-    "options", [{"n_validation": 26}, {"scheme": "rs"}, {"scheme": "rsi", "rsi_bounds": (3, 2, 9)}]
+    ("options", "message"),
+    [
+        ({"n_validation": 26}, "is 51, and there are 50 starts"),
+        ({"scheme": "rs"}, "Unknown scheme 'rs'"),
+        ({"scheme": "rsi", "rsi_bounds": (3, 2, 9)}, "three rising numbers"),
+    ],
 )
-def test_wrong_splits_are_refused(options):
-    with pytest.raises(lm.LiberoError):
+def test_wrong_splits_are_refused(options, message):
+    with pytest.raises(lm.LiberoError, match=message):
         lm.benchmark_splits(**options)
 
 

@@ -109,7 +109,11 @@ def test_unscored_episodes_bring_the_rate_over_all_planned(folder, whole, tmp_pa
 
 @pytest.mark.parametrize(
     ("change", "named"),
-    [({"max_steps": 111}, "step_limit"), ({"episodes": 5}, "seeds"), ({"policy_seed": 1}, "seed")],
+    [
+        ({"max_steps": 111}, r"step_limit is \d+, not 111"),
+        ({"episodes": 5}, r"seeds is .*, not \[0, 1, 2, 3, 4]"),
+        ({"policy_seed": 1}, "policy_seed is 0, not 1"),
+    ],
 )
 def test_resuming_with_other_settings_is_refused(folder, change, named):
     before = lines_of(folder)

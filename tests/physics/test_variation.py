@@ -82,3 +82,8 @@ def test_a_varied_state_mixes_with_a_plain_one_and_a_neutral_factor_changes_no_b
     assert set(chosen.mass_scale.tolist()) == {2}
     neutral = env.vary(plain, mass=1, friction=1, light=1, noise=0)
     assert_same_bits(env.step(neutral, action), env.step(plain, action))
+
+
+def test_an_unknown_part_of_a_variation_is_refused():
+    with pytest.raises(lm.LiberoError, match=r"'lights'\. Did you mean 'light'"):
+        shared_env().reset_to(0).variation.changed(lights=0.5)

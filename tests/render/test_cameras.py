@@ -150,7 +150,7 @@ def test_a_dropped_env_frees_its_models(env):
         STOVE, engine="fused", protocol="raw", renderer=env.renderer, cameras="agentview"
     )
     jax.block_until_ready(jax.jit(dropped.step)(dropped.reset_to(0), np.zeros(7)))
-    renderer = weakref.ref(dropped._cameras._stage[1])
+    renderer = weakref.ref(dropped.simulator.cameras._stage[1])
     del dropped
     assert renderer() is None
 
@@ -164,16 +164,20 @@ def test_bad_arguments_are_refused_before_anything_is_loaded(monkeypatch):
     for size in (0, -1, 100_000, 1.5, (1, 2, 3), "128", None):
         with pytest.raises(ValueError, match="from 1 to 4096"):
             env.render(state, size=size)
-    for arguments in (
-        {"output": "normals"},
-        {"light": [1, 1]},
-        {"tint": {"moka_pot": 1}},
-        {"camera": lm.Camera(np.zeros(3), np.ones(4), 180)},
+    for arguments, message in (
+        ({"output": "normals"}, "Unknown output 'normals'"),
+        ({"light": [1, 1]}, "light is one factor or three"),
+        ({"tint": {"moka_pot": 1}}, "Unknown instance 'moka_pot'"),
+        ({"camera": lm.Camera(np.zeros(3), np.ones(4), 180)}, "fovy must lie between 0 and 180"),
     ):
-        with pytest.raises(lm.LiberoError):
+        with pytest.raises(lm.LiberoError, match=message):
             env.render(state, **arguments)
-    for settings in ({"cameras": ["wrist"]}, {"image_size": 0}, {"renderer": "vulkan"}):
-        with pytest.raises(lm.LiberoError):
+    for settings, message in (
+        ({"cameras": ["wrist"]}, "Unknown camera 'wrist'"),
+        ({"image_size": 0}, "from 1 to 4096"),
+        ({"renderer": "vulkan"}, "Unknown renderer 'vulkan'"),
+    ):
+        with pytest.raises(lm.LiberoError, match=message):
             lm.make(STOVE, protocol="raw", **settings)
 
 
