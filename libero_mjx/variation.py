@@ -45,23 +45,21 @@ class Variation:
 
     values: jax.Array
 
+    # What `vary` sets.
     friction = _Part(1)  # a factor for every contact
-
-    # The agent's camera. Zeros leave its pose (position, wxyz) and field of view as they are.
-    camera_pose = _Part(np.zeros(7))
+    camera_pose = _Part(np.zeros(7))  # the agent's, as position and wxyz; zeros leave it as it is
     camera_fovy = _Part(0)
-    camera_shift = _Part(np.zeros(5))  # added: position, yaw in radians, field of view in degrees
-
-    light = _Part(np.ones(3))  # RGB factors on the scene's lights
-    headlight = _Part(np.ones(3))
+    light = _Part(np.ones(3))  # RGB factors on every light
+    noise = _Part(0)  # the deviation, of 255, in every camera's sensor
+    noise_seed = _Part(np.zeros(2))  # its high and low 16 bits, which floats hold exactly
+    # What events set. These act on top of those above, so neither undoes the other.
+    camera_shift = _Part(np.zeros(5))  # position, yaw in radians, field of view in degrees
+    lamps = _Part(1)  # a factor on every light but the headlight
     palette = _Part(np.eye(3))  # a matrix on every geom's own colour,
     repaint = _Part(0)  # and how much of the result is mixed in
-
-    # The sensor of every camera.
     gain = _Part(1)
-    noise = _Part(0)  # the deviation, of 255
+    added_noise = _Part(0)
     occlusion = _Part(0)  # the share of the picture that one black block covers
-    noise_seed = _Part(np.zeros(2))  # its high and low 16 bits, which floats hold exactly
 
     @classmethod
     def neutral(cls, instances: int) -> Self:

@@ -59,3 +59,9 @@ def test_varied_episodes_of_a_task_without_fixtures_open_from_a_checkpoint():
     assert_same_bits(
         (stored.key == like.key, stored.state.qpos), ([np.ones(2, bool)], like.state.qpos)
     )
+
+
+def test_a_stored_event_opens_and_is_the_one_that_is_drawn_today():
+    event = lm.draw_event(shared_env(), "illumination_switch", draw=1)
+    stored = flax.serialization.from_bytes(event, (STORED / "event-1.msgpack").read_bytes())
+    assert_same_bits(stored, event)

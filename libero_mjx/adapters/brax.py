@@ -11,6 +11,7 @@ from libero_mjx._jax.batching import only_where
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, require_extra
+from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
 from libero_mjx.training.auto_reset import AutoReset
 from libero_mjx.training.rewards import reward_function
@@ -43,7 +44,7 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         reward: str = "sparse",
         end_on_success: bool | None = None,
         observe: Callable[[State], Any] = flat_observation,
-        randomise: Callable[[State, jax.Array], State] | None = None,
+        randomise: Randomise | None = None,
     ) -> None:
         self._env, self._pool, self._observe = env, pool, observe
         self._starts = AutoReset(env, randomise=randomise)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import jax
 from jax.typing import ArrayLike
 
+from libero_mjx.faults import Fault
 from libero_mjx.render.camera import Camera, Size
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.varying import with_physics, with_pictures
-from libero_mjx.state import State
+from libero_mjx.state import State, with_fault
 
 
 class BaseEnv:
@@ -70,11 +71,13 @@ class BaseEnv:
             light: A factor on every light, or one each for red, green and blue.
             tint: Such factors on the colours of some of `instance_names`.
             noise: The standard deviation of Gaussian noise on every RGB picture, out of 255.
-            noise_seed: The noise is drawn anew for each step and camera, from this integer.
+            noise_seed: The noise is drawn anew for each step and camera, from this integer or key.
         """
         self.simulator.check_state(state, "vary takes a State")
         if mass is not None or friction is not None:
             state = with_physics(state, mass, friction)
+        if tint is not None:  # its names would stand for other objects in a task that we lack
+            state = with_fault(state, state.task_id >= len(self.simulator.specs), Fault.BAD_ID)
         if any(value is not None for value in (camera, light, tint, noise, noise_seed)):
             cameras = self.simulator.cameras
             state = with_pictures(cameras, state, camera, light, tint, noise, noise_seed)

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from libero_mjx._jax.batching import for_each_env, over_envs, require_host
 from libero_mjx._jax.tables import Array, row, stack_padded
 from libero_mjx._util.names import RENDERERS, camera_names
-from libero_mjx.errors import InvalidValueError, UnknownNameError, unknown
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, UnknownNameError, unknown
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera, Size, checked_camera, height_and_width, varied_camera
 from libero_mjx.render.detail import compile_coarse
@@ -145,6 +145,10 @@ class Cameras:
         self, tints: ArrayLike, given: Mapping[str, ArrayLike] | None, task_id: jax.Array
     ) -> jax.Array:
         """`tints`, which has a row for each instance, with the rows that `given` names replaced."""
+        if not isinstance(given, Mapping | None):
+            raise InvalidTypeError(
+                f"tint is a dict of factors by name, not {type(given).__name__}."
+            )
         tints = jnp.asarray(tints)
         names = list(map(instance_names, self._specs))
         for name, colour in (given or {}).items():
@@ -222,9 +226,7 @@ class Cameras:
             return renderer.draw(scene, for_each_env(shot)(scene, view, camera), size, output)
 
         own = view.variation
-        lit = own.changed(
-            light=own.light * light, headlight=own.headlight * light, tint=own.tint * tints
-        )
+        lit = own.changed(light=own.light * light, tint=own.tint * tints)
         scene = row(self._scene_of_task, view.task_id)
         picture = over_envs(draw)(scene, view._replace(variation=lit), camera)
         if output == "segmentation":

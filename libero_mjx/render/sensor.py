@@ -11,7 +11,8 @@ from libero_mjx.variation import Variation, joined_seed
 
 def sensed(picture: jax.Array, variation: Variation, step: jax.Array, camera: int) -> jax.Array:
     """With its gain, its block and noise that is drawn anew for each step and camera."""
-    is_changed = (variation.gain != 1) | (variation.noise > 0) | (variation.occlusion > 0)
+    is_changed = (variation.gain != 1) | (variation.occlusion > 0)
+    is_changed |= variation.noise + variation.added_noise > 0
     return only_where(_corrupted)(is_changed, picture, picture, variation, step, jnp.int32(camera))
 
 
@@ -25,5 +26,6 @@ def _corrupted(
     corner = random_index(block_key, shape - sides + 1, (2,))
     offsets = np.moveaxis(np.indices(picture.shape[:2]), 0, -1) - corner
     is_covered = ((offsets >= 0) & (offsets < sides)).all(-1, keepdims=True)
-    noise = variation.noise * jax.random.normal(noise_key, picture.shape, jnp.float32)
+    deviation = variation.noise + variation.added_noise
+    noise = deviation * jax.random.normal(noise_key, picture.shape, jnp.float32)
     return jnp.where(is_covered, 0, picture * variation.gain + noise).clip(0, 255).astype(jnp.uint8)

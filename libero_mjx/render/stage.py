@@ -123,5 +123,5 @@ def compose(
     rgba = props.rgba.at[:, :3].set(rgb.clip(0) * (variation.tint[props.instance] * (1 - 1e-6)))
     pos = jnp.where(unlit_burners(props, qpos)[:, None], OUT_OF_SIGHT, pos)
     # A faulted env may hold NaN, which a ray tracer's search tree cannot take.
-    shot = Shot(pos, quat, rgba, camera, variation.light, variation.headlight)
+    shot = Shot(pos, quat, rgba, camera, variation.light * variation.lamps, variation.light)
     return jax.tree.map(jnp.nan_to_num, shot)

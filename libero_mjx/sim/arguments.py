@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from libero_mjx._util.forks import refuse_forked_child
-from libero_mjx.errors import InvalidTypeError, InvalidValueError
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, whole_number
 
 Index = int | jax.Array
 
@@ -31,6 +31,14 @@ def one_index(name: str, value: ArrayLike) -> Index:
             "Use jax.vmap for a batch."
         )
     return jnp.asarray(array) if isinstance(array, jax.core.Tracer) else int(array)
+
+
+def seed_bits(name: str, seed: ArrayLike) -> ArrayLike:
+    """32 bits, from an integer or from a random key."""
+    if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        return jax.random.bits(one_key(seed), dtype=jnp.uint32)
+    seed = one_index(name, seed)
+    return whole_number(name, seed, least=0, most=2**32 - 1) if isinstance(seed, int) else seed
 
 
 def factors(name: str, value: ArrayLike, count: int | None = None) -> jax.Array:

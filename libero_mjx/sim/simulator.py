@@ -18,7 +18,7 @@ from libero_mjx._jax.tables import pad_to, random_index, row, stack_padded
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.control.controller import ACTION_SIZE, Command, Controller
 from libero_mjx.control.osc import Gains, Target
-from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, users_code
 from libero_mjx.faults import Fault
 from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
@@ -39,6 +39,7 @@ from libero_mjx.state import UNOBSERVED, State, unobserved, with_fault
 from libero_mjx.variation import FIRST_OBJECT, Variation
 
 NO_LIMIT = np.iinfo(np.int32).max
+Randomise = Callable[[State, jax.Array], State]
 
 
 class Simulator:
@@ -239,6 +240,14 @@ class Simulator:
         state = self.new_state(task_id, np.float32(0), drawn.qpos, qvel, drawn.fixture_poses)
         state = with_fault(state, (task_id < 0) | (task_id >= len(self.specs)), Fault.BAD_ID)
         return self._observe(with_fault(state, drawn.unplaced >= 0, Fault.NO_PLACEMENT))
+
+    def randomised(self, state: State, key: jax.Array, randomise: Randomise | None) -> State:
+        if randomise is None:
+            return state
+        with users_code():
+            state = randomise(state, key)
+        self.check_state(state, "randomise must return a State")
+        return self.observe(state)  # it may have moved something
 
     def restart(self, state: State) -> State:
         """`reset_from` of the state's own values: the solver and the controller forget."""

@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from libero_mjx.errors import InvalidValueError, whole_number
+from libero_mjx.errors import InvalidValueError
 from libero_mjx.faults import Fault
 from libero_mjx.render.camera import Camera, checked_camera
 from libero_mjx.render.cameras import Cameras, rgb_factors
-from libero_mjx.sim.arguments import factors, one_index
+from libero_mjx.sim.arguments import factors, seed_bits
 from libero_mjx.state import State, with_fault
 from libero_mjx.variation import FIRST_OBJECT, split_seed
 
@@ -41,18 +41,17 @@ def with_pictures(
         parts["camera_pose"], parts["camera_fovy"] = jnp.r_[camera.pos, camera.quat], camera.fovy
         parts["camera_shift"] = jnp.zeros(5)  # `env.camera` has added it already
     if light is not None:
-        parts["light"] = parts["headlight"] = rgb_factors("light", light)
+        parts["light"] = rgb_factors("light", light)
     if noise is not None:
         parts["noise"] = factors("noise", noise)
     if noise_seed is not None:
-        seed = one_index("noise_seed", noise_seed)
-        if isinstance(seed, int):
-            whole_number("noise_seed", seed, least=0, most=2**32 - 1)
-        parts["noise_seed"] = split_seed(seed)
+        parts["noise_seed"] = split_seed(seed_bits("noise_seed", noise_seed))
     variation = state.variation.changed(**parts)
     amounts = jnp.hstack([variation.light, variation.tint.ravel(), variation.noise])
     is_valid = (amounts >= 0).all() & jnp.isfinite(variation.values).all()
-    rule = "light, tint and noise must be finite and not below 0, and a camera must be finite."
+    if camera is not None:
+        is_valid &= camera.quat.any() & (camera.fovy > 0) & (camera.fovy < 180)
+    rule = "light, tint and noise must be finite and not below 0, and a camera must be valid."
     state = _checked(state.replace(variation=variation), is_valid, rule)
     # Only those that it has: `evaluate` steps the states of an env with cameras without them.
     if any(f"{name}_rgb" in state.obs for name in cameras.observed):

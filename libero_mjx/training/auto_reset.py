@@ -13,6 +13,7 @@ from libero_mjx._jax.tables import random_index, row
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, whole_number
+from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
 from libero_mjx.training.rewards import reward_function
 
@@ -72,7 +73,7 @@ class AutoReset:
         max_steps: int | None = None,
         reward: str | Callable[[State, State], jax.Array] = "sparse",
         end_on_success: bool = True,
-        randomise: Callable[[State, jax.Array], State] | None = None,
+        randomise: Randomise | None = None,
     ) -> None:
         self._env, self._end_on_success, self._randomise = env, end_on_success, randomise
         self._limits = env.simulator.step_limits
@@ -133,4 +134,4 @@ class AutoReset:
         if state is None:
             task_key, key = jax.random.split(key)
             state = self._env.simulator.reset(key, random_index(task_key, len(self._limits)))
-        return self._randomise(state, vary_key) if self._randomise else state
+        return self._env.simulator.randomised(state, vary_key, self._randomise)

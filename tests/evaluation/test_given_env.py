@@ -1,6 +1,7 @@
 """`evaluate` on an env of the caller's, with a function that varies each episode."""
 
 import pickle
+import re
 
 import jax
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from helpers import BOWL_ON_PLATE, share_programs, shared_env
 
 import libero_mjx as lm
+from libero_mjx.evaluation.results.display import conditions
+from libero_mjx.evaluation.run.job import Job
 
 _compiled = {}
 
@@ -39,12 +42,25 @@ def test_the_envs_protocol_starts_and_cameras_are_used(env):
     np.testing.assert_array_equal(seen[5]["agentview_rgb"], own["agentview_rgb"][:, ::-1])
 
 
+def test_an_option_overrides_only_its_own_setting_of_the_env(env):
+    def job(policy=np.zeros_like, **options):
+        return Job(policy, options, env=env.simulator.settings)
+
+    assert job(starts="sampled").starts.num_starts == 3
+    assert job(starts="stored").kind_of_starts(env.spec) == "stored"
+    assert job().cameras == ("agentview",)
+    assert job(cameras=False).cameras == job("expert").cameras == ()
+
+
 def test_each_episode_is_varied_by_its_own_seed_alone(env, tmp_path):
     def dimmed(most):
         return lambda state, key: env.vary(state, light=jax.random.uniform(key, maxval=most))
 
     randomise = dimmed(0.5)
-    _, both = first_observations(env, seeds=[0, 3], randomise=randomise, output=tmp_path, videos=0)
+    run, both = first_observations(
+        env, seeds=[0, 3], randomise=randomise, output=tmp_path, videos=0
+    )
+    assert re.search("may have trained on.*varied by <lambda>", conditions(run)["Protocol"])
     _, again = first_observations(env, seeds=[3, 4], randomise=randomise, policy_seed=1)
     first, second = (both[seed]["agentview_rgb"] for seed in (0, 3))
     assert first.mean() != second.mean() < 0.7 * env.reset_to(0).obs["agentview_rgb"].mean()

@@ -55,6 +55,32 @@ def test_an_event_adds_to_the_episodes_own_variation(env):
     assert after.friction_scale == 2
 
 
+def test_an_event_undoes_neither_vary_nor_another_event():
+    env = shared_env()
+    move, state = lm.draw_event(env, "target_relocation").begin(env, env.reset_to(0))
+    state = lm.draw_event(env, "illumination_switch").apply(env, state)
+    state = env.vary(state, light=0.3, noise=9, camera=env.camera(state, "frontview"))
+    assert state.variation.lamps == pytest.approx(0.2)
+    later = move.hold(env, move.apply(env, move.hold(env, state, False)), True)
+    assert_same_bits(later.variation, state.variation)
+
+
+def test_a_key_can_seed_the_noise():
+    env, keys = shared_env(), jax.random.split(jax.random.key(0), 2)
+    states = jax.vmap(lambda key: env.vary(env.reset_to(0), noise_seed=key))(keys)
+    first, second = states.variation.noise_seed
+    assert (first != second).all()
+
+
+def test_under_a_trace_a_bad_camera_or_a_tint_in_another_task_faults():
+    env = shared_env()
+    state = env.reset_to(0)
+    zoomed = jax.vmap(lambda fovy: env.vary(state, camera=env.camera(state).replace(fovy=fovy)))
+    assert zoomed(np.float32([-10, 60, 500])).fault.tolist() == [True, False, True]
+    foreign = env.vary(state.replace(task_id=state.task_id + 1), tint={"plate_1": 0.5})
+    assert foreign.fault_cause == lm.Fault.BAD_ID
+
+
 def test_auto_reset_shows_each_new_variation(env):
     auto = training.AutoReset(env, max_steps=1, randomise=lambda s, _: env.vary(s, light=0.3))
     episodes = auto.reset_batch(jax.random.key(0), 2)
@@ -70,6 +96,8 @@ def test_auto_reset_shows_each_new_variation(env):
         ({"noise": [1, 2]}, "noise is one"),
         ({"noise_seed": 0.5}, "noise_seed must be one integer"),
         ({"tint": {"plate": 1}}, "Did you mean 'plate_1'"),
+        ({"tint": 0.5}, "tint is a dict of factors by name, not float"),
+        ({"camera": lm.Camera(np.zeros(3), np.zeros(4), 45)}, "a camera must be valid"),
         ({"camera": "frontview"}, "must be a Camera"),
     ],
 )

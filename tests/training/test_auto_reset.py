@@ -128,3 +128,13 @@ def test_a_start_is_drawn_only_for_an_env_that_is_done(opengl, monkeypatch):
     assert len(drawn) == 4 + 2
     assert_same_bits(pick(after.state, 3), auto.reset(before.key[3]).state)
     assert_same_bits(pick(after.state, 2), pick(transition.final, 2))
+
+
+def test_what_randomise_moves_is_observed():
+    def shifted(state, key):
+        return state.replace(qpos=state.qpos.at[9].add(0.1))
+
+    state = training.AutoReset(shared_env(), randomise=shifted).reset(jax.random.key(0)).state
+    assert state.obs["object_pos"][0, 0] == state.qpos[9]
+    with pytest.raises(TypeError, match="randomise must return a State, not NoneType"):
+        training.AutoReset(shared_env(), randomise=lambda *_: None).reset(jax.random.key(0))

@@ -78,6 +78,8 @@ def conditions(results: Results) -> dict[str, str]:
     size, queried = protocol["image_size"], protocol.get("actions_per_query")
     particulars = {
         "sampled starts": settings.get("sampled"),
+        "the env's own, which a policy may have trained on": settings.get("sampled_from"),
+        f"varied by {settings.get('randomise')}": settings.get("randomise"),
         "starts from a bundle_root": settings.get("bundles"),
         "prompts from :language": settings.get("language") == "bddl",
         f"{queried} actions a query": queried,

@@ -67,9 +67,9 @@ class Job:
             raise InvalidValueError("The seeds must be distinct, and there must be at least one.")
         sampled = 1 + max(seed % SAMPLED_STARTS for seed in self.seeds)
         self.starts = StartSettings(options.bundle_root, options.starts, sampled, _START_SEED)
-        self.has_own_starts = bool(env) and not (options.bundle_root or options.starts)
+        self.has_own_starts = bool(env) and not options.bundle_root
         if env and self.has_own_starts:
-            self.starts = env.starts
+            self.starts = env.starts._replace(starts=options.starts or env.starts.starts)
         # They may be generators, which cannot be sent to a worker.
         self.options = dataclasses.replace(options, seeds=None, checkpoints=None)
 
@@ -167,7 +167,8 @@ class Job:
     def _cameras(self, served: str | None, env: SimulatorSettings | None) -> tuple[str, ...]:
         asked = camera_names(self.options.cameras)
         names = asked if asked and not served else camera_names(self.policy and self.policy.cameras)
-        names = names or camera_names(env and env.cameras.cameras)
+        if env and self.policy and self.options.cameras is None:
+            names = names or camera_names(env.cameras.cameras)
         size = whole_number("image_size", self.protocol.image_size, most=MAX_SIDE)
         if served and size != (needed := get_protocol(served).image_size):
             raise InvalidValueError(

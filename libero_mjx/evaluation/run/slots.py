@@ -11,8 +11,9 @@ from libero_mjx._jax.batching import only_where, select
 from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.env.base import BaseEnv
-from libero_mjx.errors import InvalidTypeError, InvalidValueError, users_code
+from libero_mjx.errors import InvalidValueError, users_code
 from libero_mjx.render.camera import Size
+from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
 
 TRAIL_LENGTH = 40
@@ -48,7 +49,7 @@ class Scenario:
         env: BaseEnv,
         arms: tuple[str, ...] = ("",),
         *,
-        randomise: Callable[[State, jax.Array], State] | None = None,
+        randomise: Randomise | None = None,
         restore_image: Callable[[jax.Array], jax.Array] | None = None,
         keeps_trail: bool = False,
     ) -> None:
@@ -83,14 +84,8 @@ class Scenario:
     ) -> Slot:
         """`keys` holds the data of each slot's keys: the policy's, and that of `randomise`."""
         count, state = len(task_id), jax.vmap(self.simulator.reset_to)(init_id, task_id)
-        if self._randomise:
-            with users_code():
-                state = jax.vmap(self._randomise)(state, typed_key(keys[:, 1]))
-            if not isinstance(state, State):
-                raise InvalidTypeError(
-                    f"randomise must return a State, not {type(state).__name__}."
-                )
-            state = jax.vmap(self.simulator.observe)(state)  # it may have moved something
+        randomised = jax.vmap(self.simulator.randomised, (0, 0, None))
+        state = randomised(state, typed_key(keys[:, 1]), self._randomise)
         slots = Slot(
             state=state,
             running=jnp.ones(count, bool),

@@ -101,8 +101,10 @@ class TrialSlots(Slots):
 
     def _start(self, trial: Trial) -> int:
         starts, seed = self.scenario.simulator.starts, trial.key.seed
-        ids, is_sampled = starts.init_ids[trial.task_id], starts.kinds[trial.task_id] == "sampled"
-        return ids[(seed % SAMPLED_STARTS if is_sampled else seed) % len(ids)]
+        if starts.kinds[trial.task_id] == "sampled" and not self._job.has_own_starts:
+            seed %= SAMPLED_STARTS
+        ids = starts.init_ids[trial.task_id]
+        return ids[seed % len(ids)]
 
     def _arguments(self, trial: Trial) -> tuple[PyTree, ...]:
         """Those of `Scenario.start`. Keys go by name, and not by place in the run."""

@@ -11,7 +11,7 @@ from libero_mjx.errors import InvalidValueError
 from libero_mjx.render.camera import Size
 from libero_mjx.scene.rotations import UP, length
 from libero_mjx.state import State
-from libero_mjx.variation import Variation, split_seed
+from libero_mjx.variation import split_seed
 
 _MAX_STRENGTH = 2.0
 # In the air, far behind the robot's wall. Under the floor, MuJoCo would push an object back out.
@@ -48,19 +48,17 @@ class Event(struct.PyTreeNode):
     noise_std: jax.Array
     occlusion: jax.Array
     noise_seed: jax.Array
-    unchanged: Variation  # what the episode had before the event, without its instances
 
     def begin(self, env: BaseEnv, state: State) -> tuple["Event", State]:
         """Hides the objects that the event will bring in. Go on with the event that it returns."""
-        unchanged = Variation(state.variation.values[: len(self.unchanged.values)])
-        event = self.replace(height=state.obs["object_pos"][:, 2], unchanged=unchanged)
-        return event, event.hold(env, state, False)
+        event = self.replace(height=state.obs["object_pos"][:, 2])
+        return event, event.hold(env, self._varied(state, False), False)
 
     def hold(self, env: BaseEnv, state: State, has_fired: ArrayLike) -> State:
         """Keeps hidden objects where they touch nothing. Call it after every step."""
         spots = _PARKED_AT + np.arange(len(self.turn), dtype=np.float32)[:, None] * _PARKED_APART
         hidden = self.is_hidden & ~(self._returns & has_fired)
-        return self._put(env, self._varied(state, has_fired), hidden, spots)
+        return self._put(env, state, hidden, spots)
 
     def is_triggered(self, state: State) -> jax.Array:
         """Says whether the hand is near enough for the event to happen now."""
@@ -87,23 +85,21 @@ class Event(struct.PyTreeNode):
         return env.render(self._varied(state, has_fired), camera, size)
 
     def _varied(self, state: State, has_fired: ArrayLike) -> State:
-        amount, own = self.strength * has_fired, self.unchanged
-        variation = state.variation.changed(
-            camera_pose=jnp.where(self.view.any(), self.view, own.camera_pose),
-            camera_shift=own.camera_shift + amount * self.camera_shift,
-            light=own.light * jnp.maximum(1 + amount * self.light_change, 0),
-            gain=own.gain * (1 + amount * self.gain_change),
-            palette=jnp.where(self.repaints, self.palette, own.palette),
-            repaint=jnp.minimum(own.repaint + amount * self.repaints, 1),
-            noise=own.noise + amount * self.noise_std,
-            occlusion=own.occlusion + amount * self.occlusion,
-            noise_seed=jnp.where(
-                amount * (self.noise_std + self.occlusion),
-                split_seed(self.noise_seed),
-                own.noise_seed,
-            ),
-        )
-        return state.replace(variation=variation)
+        amount, own = self.strength * has_fired, state.variation
+        # For each part: whether this event changes it, and to what. The others stay as they are.
+        parts = {
+            "camera_pose": (self.view.any(), self.view),
+            "camera_shift": (self.camera_shift.any(), amount * self.camera_shift),
+            "lamps": (self.light_change, jnp.maximum(1 + amount * self.light_change, 0)),
+            "gain": (self.gain_change, 1 + amount * self.gain_change),
+            "palette": (self.repaints, self.palette),
+            "repaint": (self.repaints, jnp.minimum(amount, 1)),
+            "added_noise": (self.noise_std, amount * self.noise_std),
+            "occlusion": (self.occlusion, amount * self.occlusion),
+            "noise_seed": (amount * (self.noise_std + self.occlusion), split_seed(self.noise_seed)),
+        }
+        changes = {name: jnp.where(*part, getattr(own, name)) for name, part in parts.items()}
+        return state.replace(variation=own.changed(**changes))
 
     @property
     def _returns(self) -> jax.Array:

@@ -14,7 +14,6 @@ from libero_mjx.errors import InvalidValueError, unknown
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.event import Event, checked_strength
-from libero_mjx.variation import Variation
 
 _ORIGIN = -1
 
@@ -89,5 +88,4 @@ def _null_event(objects: int) -> Event:
     types: dict[str, Any] = whole | flags | {"trigger": np.int32, "noise_seed": np.uint32}
     names = [field.name for field in dataclasses.fields(Event)]
     fields: dict = {name: np.zeros(shapes.get(name, ()), types.get(name, "f4")) for name in names}
-    fields["unchanged"] = Variation.neutral(0)
     return Event(**fields)
