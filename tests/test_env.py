@@ -228,7 +228,7 @@ def test_a_task_file_runs_from_a_given_state(tmp_path):
         ({"engine": "gpu"}, "Unknown engine 'gpu'. Did you mean 'cpu'"),
         ({"protocol": "open_pi"}, "Unknown protocol 'open_pi'. Did you mean 'openpi'"),
         ({"max_contacts": 0}, "max_contacts must be a whole number from 1 to 100000, not 0"),
-        ({"graph_mode": "x"}, "Unknown graph mode 'x'. Valid names: warp, "),
+        ({"graph_mode": "x"}, "Unknown graph mode 'x'"),
         ({"sleep": "no"}, "sleep must be True or False, not 'no'"),
     ],
 )

@@ -53,7 +53,7 @@ def test_an_unknown_task_id_raises_or_faults(suite):
 
 def test_tasks_that_share_a_scene_share_one_model():
     suite = lm.make_suite("libero_goal", engine="fused", protocol="raw")
-    assert (suite.num_tasks, len(suite._tasks.scenes.models)) == (10, 1)
+    assert (suite.num_tasks, len(suite.simulator.scenes.models)) == (10, 1)
 
 
 def test_sampled_starts_are_sound_where_tasks_have_unequal_numbers_of_fixtures():

@@ -133,12 +133,12 @@ class Cameras:
         shape = height_and_width(size)
         if output not in FORMATS:
             raise unknown("output", output, FORMATS)
+        tints = self.tinted(np.ones(state.variation.tint.shape, np.float32), tint, state.task_id)
+        factors = rgb_factors("light", light), tints
         if isinstance(camera, Camera):
             number, camera = len(self.names), checked_camera(camera)
         else:
             number, camera = self.names.index(self.checked_name(camera)), self.camera(state, camera)
-        tints = self.tinted(np.ones(state.variation.tint.shape, np.float32), tint, state.task_id)
-        factors = rgb_factors("light", light), tints
         return self._render(shape, output, _view_of(state), camera, number, *factors)
 
     def tinted(

@@ -259,9 +259,9 @@ def test_what_is_not_covered_says_so(use):
 
 def test_a_vector_env_is_one_batch_that_matches_single_envs(starts, monkeypatch):
     envs, actions = SubprocVectorEnv([make_env] * 3), random_actions(4, 3)
-    simulator, sizes = make_env().env.simulator, []
-    step = simulator.step
-    monkeypatch.setattr(simulator, "step", lambda *x: sizes.append(len(x[0])) or step(*x))
+    task, sizes = make_env().env.task, []
+    step = task.step
+    monkeypatch.setattr(task, "step", lambda *x: sizes.append(len(x[0])) or step(*x))
     envs.seed(0)
     assert envs.reset().shape == envs.set_init_state(starts[:3]).shape == (3,)
     for action in actions[:3]:

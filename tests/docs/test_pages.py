@@ -60,7 +60,5 @@ def test_every_public_name_and_command_is_in_the_manual():
     options = surface.keywords()["Options"]
     names = {*lm.__all__, *training.__all__, *methods, *options}
     assert not names - names_in_code(MANUAL)
-    commands = (ROOT / "docs/commands.md").read_text("utf-8")
-    assert not [
-        name for name in cli._COMMANDS if not re.search(rf"^\| `{name}[ `]", commands, re.M)
-    ]
+    first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs/commands.md").read_text("utf-8"), re.M)
+    assert not set(cli._COMMANDS) - names_in_code(" ".join(first_cells))

@@ -14,6 +14,7 @@ from libero_mjx._util.files import shipped
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import main
 from libero_mjx.evaluation.results import display
+from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.evaluation.results.folder import RunFolder, differences
 from libero_mjx.evaluation.run import identity, policy_loop
 from libero_mjx.evaluation.run.job import Job
@@ -76,13 +77,15 @@ def test_sampled_starts_are_shown_and_not_paired_with_official_ones(stored, tmp_
 def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
     other = dataclasses.replace(stored, settings=settings_of())
     for run in (other, stored):
-        with RunFolder(tmp_path).opened(run) as before:
+        with RunFolder(tmp_path).opened(run, Fingerprint(), False) as before:
             assert before.settings == run.settings
     RunFolder(tmp_path).append(stored.records)
     refusal = pytest.raises(lm.LiberoError, match="only that release can finish it")
-    with refusal, RunFolder(tmp_path).opened(other):
+    with refusal, RunFolder(tmp_path).opened(other, Fingerprint(), False):
         pass
-    with RunFolder(tmp_path).opened(dataclasses.replace(stored, machine={})) as before:
+    with RunFolder(tmp_path).opened(
+        dataclasses.replace(stored, machine={}), Fingerprint(), False
+    ) as before:
         assert before.machine == stored.machine
 
 
@@ -116,4 +119,5 @@ def test_an_option_of_the_wrong_kind_is_our_error(options, message):
 
 def test_a_pipe_that_breaks_in_the_policy_is_an_error(tmp_path):
     (file := tmp_path / "policy.py").write_text("raise BrokenPipeError")
-    assert main(["eval", "--task", BOWL_ON_PLATE, "--policy", f"{file}:act"]) == 2
+    with pytest.raises(BrokenPipeError, match="raised in code that you gave"):
+        main(["eval", "--task", BOWL_ON_PLATE, "--policy", f"{file}:act"])

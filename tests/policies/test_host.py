@@ -95,7 +95,7 @@ def test_a_policy_is_found_by_module_or_by_file(project, source):
 
 def test_a_policy_from_a_file_can_be_sent_to_a_worker(project):
     cloudpickle = pytest.importorskip("ray.cloudpickle", reason="Ray is not installed")
-    sent = cloudpickle.dumps(load_policy("my_policy_file.py:model.act")[1]._function)
+    sent = cloudpickle.dumps(load_policy("my_policy_file.py:model.act")[1].function)
     source = "import pickle, sys; print(pickle.load(sys.stdin.buffer)({'steps': [0]}).sum())"
     assert subprocess.check_output([sys.executable, "-I", "-c", source], input=sent) == b"3.5\n"
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_same_bits, shared_env
-from libero_mjx.evaluation.run.scenario import Slot
 
 import libero_mjx as lm
 from libero_mjx import training
@@ -14,8 +13,9 @@ from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import main
 from libero_mjx.evaluation.results.records import Record
+from libero_mjx.evaluation.run.slots import Slot
 from libero_mjx.studies.boss import chains, variants
-from libero_mjx.studies.boss.result_tables import STUDIES
+from libero_mjx.studies.boss.result_tables import chain_tables, shift_tables
 from libero_mjx.studies.boss.rules import POOLS
 from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, write_suite
 
@@ -96,7 +96,7 @@ def test_rpd_and_dubr_of_a_worked_example():
     skills = records("a", "original", [1, 1, 1, 1]) + records("b", "original", [0, 0])
     for task, case, outcomes in ("a", "x", [1, 0, 0, 0]), ("a", "y", [1, 1]), ("b", "z", [1, 0]):
         skills += records(task, "ch1", outcomes, case, starts="stored")
-    tables = STUDIES["boss"](skills)
+    tables = shift_tables(skills)
     assert [row["rpd"] for row in tables["variants"]] == [0.75, 0, None]
     assert (tables["shift"][0]["affected_share"], tables["shift"][0]["mean_positive_rpd"]) == (
         0.5,
@@ -105,7 +105,7 @@ def test_rpd_and_dubr_of_a_worked_example():
     chain = records("a", "alone", [1, 1, 1, 0]) + records("b", "alone", [1, 0])
     for completed in (0, 1, 1, 2):
         chain += records("a", "chained", [completed == 2], "c", skills="ab", completed=completed)
-    (row,) = STUDIES["chains"](chain)["chains"]
+    (row,) = chain_tables(chain)["chains"]
     assert (row["upper_bound"], row["completed_share"]) == (0.375, [0.75, 0.25])
     assert row["dubr"] == pytest.approx(1 / 3)
 
@@ -118,8 +118,9 @@ def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
         before, qpos=before.qpos + 0.01, qvel=before.qvel + 0.1, steps=np.int32(70)
     )
     course = chains._Course(*map(np.int32, ([0, 1], 2, 800, 3, 0)))
-    slot = Slot(before, course, *[np.int32(0)] * 9)
-    after, home = chains._Chained(suite, 2, quirks)._handed_over(slot).state, raw.reset_to(3, 1)
+    blank = dict.fromkeys(Slot.__annotations__, np.int32(0))
+    slot = Slot(**blank).replace(state=before, extra=course)
+    after, home = chains._Chained(suite, quirks)._handed_over(slot).state, raw.reset_to(3, 1)
     assert (after.task_id, after.steps) == (1, 70)
     assert_same_bits([after.qpos[:9], after.qpos[9:]], [home.qpos[:9], before.qpos[9:]])
     assert_same_bits(after.fixture_poses, (home if quirks else before).fixture_poses)

@@ -98,7 +98,8 @@ def test_each_visual_event_changes_the_picture_and_not_the_physics(renderer, ope
     for kind in VISUAL:
         for draw in (0, 1):
             event, _, after = fired(kind, draw=draw)
-            assert_same_bits(after, state)
+            assert_same_bits(after.replace(variation=state.variation), state)
+            assert abs(env.render(after, size=64) - np.asarray(render(event, True), int)).max() <= 1
             assert abs(render(event, True) - plain).mean() > 1, (kind, draw)
             assert abs(render(event, False) - plain).mean() < 0.01, (kind, draw)
 
