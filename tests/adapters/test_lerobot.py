@@ -66,7 +66,7 @@ def test_observations_have_lerobots_two_layouts():
 def test_the_start_order_does_not_depend_on_when_envs_finish(monkeypatch):
     envs = make_env(2, task="libero_goal", **SMALL)["libero_goal"][8]
     # Hundreds of pictures would take half a minute.
-    monkeypatch.setattr(envs, "_observation", lambda: np.array(envs._episodes.state.qpos))
+    monkeypatch.setattr(envs, "_observation", lambda: np.array(envs._episodes.batch.state.qpos))
     assert envs.reset()[1]["init_id"].tolist() == [0, 1]
     actions = [*episode_of(BOWL_ON_PLATE).actions[10:], *np.ones((3, 7))]
     results = [envs.step(np.array([action, np.zeros(7)])) for action in actions]
