@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 SCRIPT = """
 import os, signal, jax, numpy as np, libero_mjx as lm
 from libero_mjx import training

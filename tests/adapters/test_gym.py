@@ -12,6 +12,8 @@ from helpers import BOWL_ON_PLATE, episode_of, random_actions
 import libero_mjx as lm
 import libero_mjx.adapters.gym
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 ID = f"libero_mjx/{BOWL_ON_PLATE}-v0"
 STILL = np.zeros((2, 7), np.float32)
 
@@ -31,7 +33,6 @@ def test_the_env_passes_check_env():
     check_env(gymnasium.make(ID, engine="fused").unwrapped, skip_render_check=True)
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("error", "ignore:.*infinity")
 def test_the_env_passes_check_env_with_cameras():
     keywords = {"cameras": True, "image_size": (24, 32), "render_mode": "rgb_array"}
@@ -134,7 +135,6 @@ def test_arrays_reach_torch_through_dlpack():
     np.testing.assert_array_equal(obs["eef_pos"][1].numpy(), expected[1])
 
 
-@pytest.mark.slow
 def test_a_batch_mixes_tasks_and_redraws_only_what_moved():
     tasks = [BOWL_ON_PLATE, "libero_object/0"]
     envs = make_envs(task=tasks, cameras="eye_in_hand", image_size=16)

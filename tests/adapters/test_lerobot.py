@@ -11,6 +11,8 @@ from helpers import BOWL_ON_PLATE, episode_of
 import libero_mjx as lm
 from libero_mjx.adapters.lerobot import make_env, vector_env_fns
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 SMALL = {"task_ids": [8], "observation_height": 16, "observation_width": 24, "engine": "fused"}
 SCRIPTS = Path(__file__).with_name("scripts")
 LEROBOT = os.environ.get("LIBERO_LEROBOT_PYTHON")
@@ -46,7 +48,6 @@ def test_bad_options_are_refused(options, message):
         make_env(**options)
 
 
-@pytest.mark.slow
 def test_observations_have_lerobots_two_layouts():
     raw = make_env(2, task="libero_goal", **SMALL)["libero_goal"][8]
     processed = vector_env_fns("libero_goal", 2, **SMALL)["libero_goal"][8]()
@@ -62,7 +63,6 @@ def test_observations_have_lerobots_two_layouts():
     assert second["agent_pos"][1, 3] == pytest.approx(np.pi, abs=0.1)
 
 
-@pytest.mark.slow
 def test_the_start_order_does_not_depend_on_when_envs_finish(monkeypatch):
     envs = make_env(2, task="libero_goal", **SMALL)["libero_goal"][8]
     # Hundreds of pictures would take half a minute.
@@ -90,7 +90,6 @@ def run_lerobot(*words):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-@pytest.mark.slow
 @needs_lerobot
 def test_lerobots_own_evaluation_runs_an_untrained_policy(hub):
     run_lerobot(SCRIPTS / "untrained_policy.py", hub / "policy")
@@ -108,7 +107,6 @@ def test_lerobots_own_evaluation_runs_an_untrained_policy(hub):
     assert len(list((hub / "out").rglob("*.mp4"))) == 4
 
 
-@pytest.mark.slow
 @needs_lerobot
 def test_lerobot_sees_through_the_hub_what_its_own_libero_env_shows(hub):
     run_lerobot("-m", "libero_mjx", "run", SCRIPTS / "lerobot_two_ways.py", hub)

@@ -12,6 +12,8 @@ import libero_mjx as lm
 from libero_mjx.evaluation.results.display import conditions
 from libero_mjx.evaluation.run.job import Job
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 _compiled = {}
 
 

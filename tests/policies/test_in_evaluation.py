@@ -15,6 +15,8 @@ from libero_mjx.cli import main
 from libero_mjx.evaluation.results.display import caveats
 from libero_mjx.policies.host import state_vector
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 # Every run has two envs to a batch, so that all of them share one set of programs.
 SHORT = {"episodes": 4, "max_steps": 7, "engine": "fused", "videos": 0}
 CHUNK = random_actions(10)
@@ -160,7 +162,6 @@ def test_an_error_in_a_policy_keeps_its_traceback(tmp_path, source):
     assert raised.traceback[-1].path == file
 
 
-@pytest.mark.slow
 def test_a_server_that_drops_every_request_stops_a_run_that_can_resume(opengl, tmp_path, capsys):
     def command(server):
         words = "--seeds 0,1,2,3,1000,1001,1002 --max-steps 7 --engine cpu --videos 0"
@@ -203,7 +204,6 @@ def test_a_function_gets_batches_with_the_protocols_pictures(opengl):
     np.testing.assert_array_equal(batches[0]["agentview_rgb"][1], upright[:, ::-1])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("offsets", ["0", "range(8)"])
 def test_a_function_in_a_file_succeeds_with_single_actions_or_chunks(offsets, tmp_path):
     np.save(tmp_path / "actions.npy", episode_of(BOWL_ON_PLATE).actions[5:])
@@ -220,7 +220,6 @@ def act(obs):
     assert abs(replayed.step - len(np.load(tmp_path / "actions.npy"))) < 20
 
 
-@pytest.mark.slow
 def test_groot_gets_sampled_starts_and_eight_of_its_actions_are_run(opengl):
     def reply(request):
         count = len(request["data"]["observation"]["state.x"])

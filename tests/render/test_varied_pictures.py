@@ -8,6 +8,8 @@ from helpers import assert_same_bits, pick, shared_env
 import libero_mjx as lm
 from libero_mjx import training
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 HOLD = np.zeros(7)
 
 

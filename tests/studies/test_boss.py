@@ -19,6 +19,8 @@ from libero_mjx.studies.boss.result_tables import chain_tables, shift_tables
 from libero_mjx.studies.boss.rules import POOLS
 from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, write_suite
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 OPEN_TOP = "KITCHEN_SCENE1_open_the_top_drawer_of_the_cabinet"
 BOWL_ON_TOP = "KITCHEN_SCENE1_put_the_black_bowl_on_top_of_the_cabinet"
 BRIEF = {"engine": "fused", "videos": 0, "episodes": 2}
@@ -76,7 +78,6 @@ def test_the_seed_decides_the_variants():
     assert first == again != other
 
 
-@pytest.mark.slow
 def test_a_variant_that_falls_or_meets_its_goal_is_not_kept():
     specs = [
         with_object(OPEN_TOP, "sound", "butter", "plate_1"),
@@ -127,7 +128,6 @@ def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
     assert after.qvel[:9].all() == quirks != after.qvel[-1].all()
 
 
-@pytest.mark.slow
 def test_a_users_chain_shares_its_budget(run):
     words = "chains", "--policy", "expert", "--chain", BOWL_ON_TOP, OPEN_TOP, "--episodes", 2
     results = run(*words, "--max-steps", 150, "--videos", 0)
@@ -142,7 +142,6 @@ def test_a_chain_over_two_scenes_is_refused():
         lm.evaluate_chains("expert", [[OPEN_TOP, "libero_goal/0"]])
 
 
-@pytest.mark.slow
 def test_a_variant_without_its_object_is_named_and_not_run(tmp_path):
     made = [with_object(OPEN_TOP, name, name, "plate_1") for name in ("butter", "potato")]
     write_suite(tmp_path, "mine", {OPEN_TOP: made})
@@ -162,7 +161,6 @@ def test_a_mapping_cannot_lead_out_of_its_folder(tmp_path):
         BossFolder(tmp_path).load("mine", "../../a.bddl")
 
 
-@pytest.mark.slow
 def test_bosss_own_files_and_starts_load():
     if not (outside := os.environ.get("LIBERO_OUTSIDE_TASKS")):
         pytest.skip("LIBERO_OUTSIDE_TASKS names no folder with a copy of BOSS")
@@ -172,7 +170,6 @@ def test_bosss_own_files_and_starts_load():
     assert (row["starts"], row["original_rate"]) == ("stored", 1)
 
 
-@pytest.mark.slow
 def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
     env = shared_env(BOWL_ON_TOP)
     demos = training.collect_demonstrations(env, 2)
@@ -191,7 +188,6 @@ def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
         assert np.linalg.norm(butter - others[env.object_names.index("plate_1")]) < 0.04
 
 
-@pytest.mark.slow
 def test_the_commands_write_variants_and_augment_in_them(run, tmp_path):
     written = run("variants", "--task", OPEN_TOP, "--count", 2, "-o", tmp_path)
     files = sorted(Path(written["folder"]).iterdir())

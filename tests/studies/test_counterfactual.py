@@ -19,6 +19,8 @@ from libero_mjx.studies.counterfactual.experiment import PROTOCOL, Experiment, m
 from libero_mjx.studies.counterfactual.manifest import DEFAULT_MANIFEST, read_manifest
 from libero_mjx.studies.counterfactual.pilot import ARTIFACT, Pilot
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 KEY = "goal-task0"
 # LIBERO-CF-Mini's run of 2026-07-15: the separation of the hands, and of the objects.
 PUBLISHED = {
@@ -77,7 +79,6 @@ def assert_meets_the_published_run(record):
     assert record["validation"]["passed"] and record["validation"]["max_state_abs_error"] == 0
 
 
-@pytest.mark.slow
 def test_a_branch_is_what_stepping_alone_gives():
     env, actions = shared_env(), random_actions(3, 2)
     state = env.reset_to(0)
@@ -242,7 +243,6 @@ def test_wrong_arguments_write_nothing(tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_validation_catches_a_snapshot_without_the_gripper_command():
     env = shared_env(protocol="raw")
     experiment = Experiment(env, horizon=2)
@@ -259,7 +259,6 @@ def test_validation_catches_a_snapshot_without_the_gripper_command():
     assert validation["max_state_abs_error"] > 0
 
 
-@pytest.mark.slow
 def test_the_other_tasks_meet_the_published_run(tmp_path):
     keys = [key for key in PUBLISHED if key != KEY]
     index = lm.run_counterfactual(tmp_path, task_keys=keys, pictures=False)
@@ -268,7 +267,6 @@ def test_the_other_tasks_meet_the_published_run(tmp_path):
         assert_meets_the_published_run(record)
 
 
-@pytest.mark.slow
 def test_pictures_are_robosuites_raw_frames_and_are_checked(tmp_path):
     if not gl_context.backend():
         pytest.skip("There is no OpenGL here.")
@@ -286,7 +284,6 @@ def test_pictures_are_robosuites_raw_frames_and_are_checked(tmp_path):
     assert not artifacts.read_sealed(tmp_path / KEY / ARTIFACT)
 
 
-@pytest.mark.slow
 def test_a_survey_of_mixed_tasks_agrees_with_the_pilot_and_resumes(tmp_path, finished):
     tasks = ["libero_object/1", "libero_goal/0"]
     index = lm.run_counterfactual(tmp_path, tasks, num_starts=2)
@@ -298,7 +295,6 @@ def test_a_survey_of_mixed_tasks_agrees_with_the_pilot_and_resumes(tmp_path, fin
     assert again["tasks"] == [index["tasks"][1] | {"status": "cache-hit"}]
 
 
-@pytest.mark.slow
 def test_a_task_without_its_object_does_not_stop_a_survey(tmp_path):
     (file := tmp_path / "egg.bddl").write_text(TASK.replace("- plate", "- egg"))
     with pytest.raises(lm.LiberoError, match="1 of 2 tasks failed"):

@@ -20,6 +20,8 @@ from libero_mjx.studies.events.study import _sorted_out
 from libero_mjx.studies.events.substrates import Substrates
 from libero_mjx.studies.events.tables import event_table
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 VISUAL = ("camera_shift", "sensor_noise_onset", "illumination_switch", "visual_theme_switch")
 SOUP = "pick_up_the_alphabet_soup_and_place_it_in_the_basket"  # every event is possible in it
 BRIEF = {"engine": "fused", "videos": 0, "max_steps": 200}
@@ -115,7 +117,6 @@ def test_restoration_mends_a_noisy_picture_and_leaves_a_clean_one(opengl):
     assert_same_bits(lm.denoise_and_inpaint(clean), clean)
 
 
-@pytest.mark.slow
 def test_with_a_null_event_the_arms_are_identical():
     cases = manifest_of([case_of(kind, start) for start, kind in enumerate(EVENTS)])
     results = lm.evaluate_events(cases, "expert", strength=0, from_start=True, **BRIEF)
@@ -124,7 +125,6 @@ def test_with_a_null_event_the_arms_are_identical():
     assert [row["trigger_coverage"] for row in results.study["all_events"]] == [1, 1]
 
 
-@pytest.mark.slow
 def test_the_expert_recovers_from_relocations_and_a_replay_does_not():
     cases = lm.generate_event_manifest(BOWL_ON_PLATE, events=["target_relocation"], episodes=3)
     policies = "expert", open_loop_replay([BOWL_ON_PLATE], 3, 200)
@@ -135,7 +135,6 @@ def test_the_expert_recovers_from_relocations_and_a_replay_does_not():
     assert closed["changed_rate"] > 0.5 > opened["changed_rate"]
 
 
-@pytest.mark.slow
 def test_a_chunk_runs_on_after_the_event_until_the_next_query():
     def down(params, memory, state, key):
         toward = state.obs["object_pos"][0] - state.obs["eef_pos"]

@@ -11,6 +11,8 @@ import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.render.opengl import _Painter
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 
 @pytest.fixture(scope="module")
 def pool():

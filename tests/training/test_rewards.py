@@ -12,6 +12,8 @@ import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.bddl.parser import parse_task
 
+pytestmark = pytest.mark.slow  # these compile many programs
+
 ON, UP, OPEN = "(On bowl_1 plate_1)", "(Up bowl_1)", "(Open cabinet_1_top_region)"
 ATOMS = [ON, UP, OPEN, "(In bowl_1 cabinet_1_top_region)", "(On plate_1 kitchen_table_left)"]
 ATOMS += [
