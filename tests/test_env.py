@@ -85,6 +85,7 @@ def test_a_policy_gradient_can_be_taken_around_step():
     assert jax.grad(loss)(0.5) == pytest.approx(0.3)
 
 
+@pytest.mark.slow
 def test_64_bit_mode_changes_nothing():
     def everything():
         env, key = shared_env(), jax.random.key(0)

@@ -111,6 +111,7 @@ def test_each_env_has_its_own_burner_fixtures_camera_light_and_colours(env):
     )
 
 
+@pytest.mark.slow
 def test_cameras_put_pictures_in_the_observation_of_a_scanned_rollout(env):
     seeing = lm.make(STOVE, engine="fused", renderer=env.renderer, cameras=True)
     state = jax.vmap(seeing.reset_to)(np.arange(2))
@@ -124,6 +125,7 @@ def test_cameras_put_pictures_in_the_observation_of_a_scanned_rollout(env):
     np.testing.assert_array_equal(last.obs["agentview_rgb"][1], env.render(pick(last, 1)))
 
 
+@pytest.mark.slow
 def test_a_suite_draws_each_env_in_its_own_scene(env):
     suite = lm.make_suite(["libero_object/0", STOVE], engine="fused", renderer=env.renderer)
     pictures = jax.vmap(suite.render)(
@@ -222,6 +224,7 @@ def test_replay_writes_an_mp4(tmp_path):
 
 
 @pytest.mark.parametrize("renderer", ["opengl", "warp_fast"])
+@pytest.mark.slow
 def test_each_task_of_a_suite_shows_its_own_regions(renderer):
     # In the kitchen, upstream's regions lie inside the table.
     plain = TASK.replace("Kitchen_", "").replace("- kitchen_table", "- table")
