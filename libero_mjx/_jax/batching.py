@@ -135,6 +135,8 @@ def only_where(function: Callable[..., Tree]) -> Callable[..., Tree]:
             new = jax.vmap(function)(*row(args, rows))
             return jax.tree.map(lambda x, y: x.at[rows].set(y, mode="drop"), results, new)
 
+        if count == 1:  # XLA would hoist the work out of a loop, and so always do it
+            return jax.lax.cond(is_due[0], run_group, lambda _, results: results, 0, otherwise)
         return jax.lax.fori_loop(0, (is_due.sum() + size - 1) // size, run_group, otherwise)
 
     return over_envs(batched)
