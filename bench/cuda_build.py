@@ -12,8 +12,8 @@ import time
 
 import warp as wp
 
+from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.physics.fused import kernel
-from libero_mjx.physics.warp_setup import quieten_warp
 
 
 def resources(arch: int) -> dict[str, int]:

@@ -5,12 +5,12 @@ import numpy as np
 import numpy.typing as npt
 import warp as wp
 
+from libero_mjx._warp.packing import array_fields
 from libero_mjx.control.controller import Controller
 from libero_mjx.control.osc import Gains
 from libero_mjx.physics.fused.data import Data
 from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.model import Model
-from libero_mjx.physics.fused.packing import array_fields
 from libero_mjx.physics.fused.tables import build_tables
 
 

@@ -19,10 +19,10 @@ from rich.console import Console
 from rich.table import Table
 
 import libero_mjx as lm
+from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.benchmark.measure import Timeline
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.physics.buffers import buffers_for
-from libero_mjx.physics.warp_setup import quieten_warp
 
 ENVS = 8
 

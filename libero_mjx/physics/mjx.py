@@ -14,12 +14,12 @@ from mujoco.mjx.warp.types import GraphMode
 from libero_mjx._jax.batching import select
 from libero_mjx._jax.groups import by_scene
 from libero_mjx._jax.tables import pad_to
+from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.control.controller import Command, Controller, Substep
 from libero_mjx.faults import Fault
 from libero_mjx.physics.buffers import Buffers, buffers_for
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics, is_sound, robot_state
 from libero_mjx.physics.scaled_model import ScaledModel
-from libero_mjx.physics.warp_setup import quieten_warp
 from libero_mjx.scene import panda
 
 # A solver that stops at its iteration limit is no fault, on the C engine either.

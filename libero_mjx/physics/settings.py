@@ -60,6 +60,10 @@ class EngineSettings:
                 )
             object.__setattr__(self, name, value and int(value))
 
+    @property
+    def threads(self) -> int:
+        return self.num_threads or usable_cores()
+
     def chosen_for(self, specs: Sequence[TaskSpec]) -> str:
         """The name of the engine that runs these tasks."""
         if self.engine in ("cpu", "mjx"):
@@ -87,7 +91,7 @@ class EngineSettings:
         return max(self.max_contacts or 0, LEAST_CONTACTS)
 
     def build(self, scenes: Scenes, controller: Controller) -> Engine:
-        engine, threads = self.chosen_for(scenes.specs), self.num_threads or usable_cores()
+        engine, threads = self.chosen_for(scenes.specs), self.threads
         if engine == "cpu":
             require_host("The engine 'cpu'")
             return CpuEngine(scenes.models, controller, threads)

@@ -20,7 +20,7 @@ import warp as wp
 from mujoco.mjx.third_party import mujoco_warp as mjw
 
 from libero_mjx._jax.groups import by_scene
-from libero_mjx.physics.warp_setup import quieten_warp
+from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.render.camera import Camera
 from libero_mjx.render.detail import prefilter_textures, triangle_areas
 from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, OUT_OF_SIGHT, Shot, drawn_geoms

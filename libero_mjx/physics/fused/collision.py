@@ -14,6 +14,7 @@ would find, in the same order. Nothing is kept from one control step to the next
 
 import warp as wp
 
+from libero_mjx._warp.arrays import count_of
 from libero_mjx.faults import Fault
 from libero_mjx.physics.fused.algebra import (
     HALF,
@@ -27,7 +28,6 @@ from libero_mjx.physics.fused.algebra import (
     transform,
     untransform,
 )
-from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.colliders.bounds import ball_gap, box_gap
 from libero_mjx.physics.fused.colliders.dispatch import collide_shapes
 from libero_mjx.physics.fused.constraints import surface_pair

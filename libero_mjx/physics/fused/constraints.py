@@ -6,6 +6,7 @@ motion of those links, worked out once for the patch and then read at each conta
 
 import warp as wp
 
+from libero_mjx._warp.arrays import count_of
 from libero_mjx.physics.fused.algebra import (
     HUGE,
     ONE,
@@ -17,7 +18,6 @@ from libero_mjx.physics.fused.algebra import (
     spatial,
     vec4,
 )
-from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.data import Contact, Data, Island, JointRow, inlined
 from libero_mjx.physics.fused.dense import triangle
 from libero_mjx.physics.fused.model import NOTHING, Dof, Model, Softness, Span, SurfacePair

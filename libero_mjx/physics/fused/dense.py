@@ -6,8 +6,8 @@ twice: unrolled for some rows, which it leaves where the matrix ends, and as loo
 
 import warp as wp
 
+from libero_mjx._warp.arrays import tail
 from libero_mjx.physics.fused.algebra import ONE, TINY, ZERO, real
-from libero_mjx.physics.fused.arrays import tail
 
 _TREE_ROWS = 9  # the robot
 ISLAND_ROWS = 15  # the robot and an object

@@ -11,12 +11,12 @@ import numpy as np
 import warp as wp
 
 from libero_mjx._jax.batching import on_cpu
+from libero_mjx._warp.cpu_call import call_on_threads
+from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.control.controller import Command, Controller
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics
-from libero_mjx.physics.fused import cpu_call
 from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.tables import build_tables
-from libero_mjx.physics.warp_setup import quieten_warp
 
 # On a GPU, a batch that would need more than this is shared out among fewer threads.
 _MOST_SCRATCH_BYTES = 2**31 - 1
@@ -80,11 +80,13 @@ class FusedEngine:
         uses_threads = on_cpu() or self._on_host
         workers = self._threads if uses_threads else max(1, _MOST_SCRATCH_BYTES // size)
         shape = min(workers, len(rows)), size // words.itemsize
+        tickets = jnp.zeros(TICKETS, jnp.int32)
         if on_cpu():
-            return cpu_call.step_rows(words, rows, shape)
+            scratch = jax.ShapeDtypeStruct(shape, jnp.int32)
+            return call_on_threads(control_step, [words], [rows, tickets], [scratch])[0]
         if self._on_host:
             return jax.pure_callback(functools.partial(_run_on_host, words, shape), rows, rows)
-        tickets, dims = jnp.zeros(TICKETS, jnp.int32), {"scratch": shape}
+        dims = {"scratch": shape}
         return _gpu_call()(words, rows, tickets, launch_dims=shape[0], output_dims=dims)[0]
 
 

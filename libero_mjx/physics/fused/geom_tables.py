@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 
+from libero_mjx._warp.packing import records
 from libero_mjx.physics.fused.collision import DUES_HEADER
 from libero_mjx.physics.fused.link_tables import Links
 from libero_mjx.physics.fused.model import (
@@ -16,7 +17,7 @@ from libero_mjx.physics.fused.model import (
     SurfacePair,
     Vertex,
 )
-from libero_mjx.physics.fused.records import Poses, Spans, records, softness
+from libero_mjx.physics.fused.records import Poses, Spans, softness
 
 _PLANE_SIZE = 1e5  # the half size of the box that stands for all that is under a plane
 

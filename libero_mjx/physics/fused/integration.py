@@ -2,12 +2,12 @@
 
 import warp as wp
 
+from libero_mjx._warp.arrays import tail
 from libero_mjx.faults import Fault
 from libero_mjx.physics.fused.algebra import (
     TINY,
     vec3,
 )
-from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.data import Data, inlined
 from libero_mjx.physics.fused.dense import factorize, set_block, substitute, triangle
 from libero_mjx.physics.fused.dynamics import read_quat

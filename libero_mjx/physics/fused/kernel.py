@@ -2,10 +2,11 @@
 
 import warp as wp
 
+from libero_mjx._warp.arrays import count_of
+from libero_mjx._warp.packing import array_fields, opener
 from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SKIPPED
 from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, joined, quat, real, spatial, vec3
-from libero_mjx.physics.fused.arrays import count_of
 from libero_mjx.physics.fused.collision import (
     collide,
     forget_near_pairs,
@@ -19,7 +20,6 @@ from libero_mjx.physics.fused.dense import ISLAND_ROWS
 from libero_mjx.physics.fused.dynamics import place_links, smooth_dynamics
 from libero_mjx.physics.fused.integration import integrate
 from libero_mjx.physics.fused.model import FREE, NOTHING, Model
-from libero_mjx.physics.fused.packing import array_fields, opener
 from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
 from libero_mjx.physics.fused.solver import solve
 

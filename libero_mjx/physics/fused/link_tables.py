@@ -3,8 +3,9 @@
 import mujoco
 import numpy as np
 
+from libero_mjx._warp.packing import records
 from libero_mjx.physics.fused.model import FREE, NOTHING, Actuator, Dof, DragBox, Link
-from libero_mjx.physics.fused.records import Poses, Spans, records, softness
+from libero_mjx.physics.fused.records import Poses, Spans, softness
 
 _UNLIMITED = (-np.inf, np.inf)
 

@@ -1,28 +1,9 @@
-"""NumPy arrays of the kernel's structs, and the poses that go into them."""
+"""Values that several of the kernel's tables hold."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-
-from libero_mjx.physics.fused.packing import dtype_of
-
-
-def records(struct: Any, count: int, **columns: Any) -> np.ndarray:
-    """`count` rows of a struct. A field that is a struct takes a mapping or a named tuple."""
-    table = np.zeros(count, dtype_of(struct))
-    _fill(table, columns)
-    return table
-
-
-def _fill(table: np.ndarray, columns: Mapping[str, Any]) -> None:
-    assert columns.keys() == set(table.dtype.names or ())
-    for name, values in columns.items():
-        if table.dtype[name].names:
-            _fill(table[name], values if isinstance(values, Mapping) else values._asdict())
-        else:
-            table[name] = values
 
 
 class Spans(NamedTuple):

@@ -8,6 +8,7 @@ the normal error and T the length of the frictional one, there are three zones.
 
 import warp as wp
 
+from libero_mjx._warp.arrays import tail
 from libero_mjx.physics.fused.algebra import (
     HALF,
     HUGE,
@@ -23,7 +24,6 @@ from libero_mjx.physics.fused.algebra import (
     vec4,
     wrench_at,
 )
-from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.constraints import contact_motion, relative_motion
 from libero_mjx.physics.fused.data import Column, Contact, Data, JointRow, inlined
 from libero_mjx.physics.fused.dense import (

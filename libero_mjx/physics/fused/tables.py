@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import mujoco
 import numpy as np
 
+from libero_mjx._warp.packing import PackedArrays, array_fields, lay_out, records
 from libero_mjx.control import controller as control
 from libero_mjx.physics.fused.colliders.boxes import MOST_HITS
 from libero_mjx.physics.fused.data import Data, Env
@@ -13,8 +14,7 @@ from libero_mjx.physics.fused.geom_tables import dues_of, geom_tables
 from libero_mjx.physics.fused.kernel import DIRECTORY_BYTES
 from libero_mjx.physics.fused.link_tables import Links, link_tables
 from libero_mjx.physics.fused.model import FREE, JOINTS, NOTHING, Controller, Model, Options, Tree
-from libero_mjx.physics.fused.packing import PackedArrays, array_fields, lay_out
-from libero_mjx.physics.fused.records import Poses, Spans, records
+from libero_mjx.physics.fused.records import Poses, Spans
 from libero_mjx.scene import panda
 
 # In m/s. A resting object then lies within 1e-7 m of where it would with no sleep. MuJoCo's default

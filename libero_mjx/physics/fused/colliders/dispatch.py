@@ -2,8 +2,8 @@
 
 import warp as wp
 
+from libero_mjx._warp.arrays import tail
 from libero_mjx.physics.fused.algebra import Pose, real, vec3
-from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.colliders.boxes import box_box
 from libero_mjx.physics.fused.colliders.convex import convex_convex
 from libero_mjx.physics.fused.colliders.planes import plane_shape

@@ -2,8 +2,8 @@
 
 import warp as wp
 
+from libero_mjx._warp.arrays import tail
 from libero_mjx.physics.fused.algebra import ZERO, vec3
-from libero_mjx.physics.fused.arrays import tail
 from libero_mjx.physics.fused.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH, Shape, Vertex
 
 

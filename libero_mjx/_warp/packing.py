@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from libero_mjx.physics.fused.arrays import CHECKS_BOUNDS, COUNT_AXIS
+from libero_mjx._warp.arrays import CHECKS_BOUNDS, COUNT_AXIS
 
 _ALIGNMENT = 16
 
@@ -26,6 +26,22 @@ def dtype_of(element: Any) -> np.dtype:
     if hasattr(element, "_shape_"):
         return np.dtype((wp.dtype_to_numpy(element._wp_scalar_type_), element._shape_))
     return np.dtype(wp.dtype_to_numpy(element))
+
+
+def records(struct: Any, count: int, **columns: Any) -> np.ndarray:
+    """`count` rows of a struct. A field that is a struct takes a mapping or a named tuple."""
+    table = np.zeros(count, dtype_of(struct))
+    _fill(table, columns)
+    return table
+
+
+def _fill(table: np.ndarray, columns: Mapping[str, Any]) -> None:
+    assert columns.keys() == set(table.dtype.names or ())
+    for name, values in columns.items():
+        if table.dtype[name].names:
+            _fill(table[name], values if isinstance(values, Mapping) else values._asdict())
+        else:
+            table[name] = values
 
 
 def lay_out(

@@ -10,7 +10,13 @@ from typing import Any
 import warp as wp
 
 CHECKS_BOUNDS = wp.config.mode == "debug"
+UNKNOWN_LENGTH = 2**31 - 1 if CHECKS_BOUNDS else 0
 COUNT_AXIS = 1  # the unused entry of a shape in which `packing.opener` leaves the true length
+
+
+@wp.func(inline=True)
+def words_at(address: wp.uint64) -> wp.array[int]:
+    return wp.array(ptr=address, shape=(UNKNOWN_LENGTH,), dtype=int)
 
 
 @wp.func(inline=True)

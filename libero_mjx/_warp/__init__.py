@@ -1,0 +1,1 @@
+"""What the kernels of physics and of pictures share: their memory, and the call from JAX."""
