@@ -1,4 +1,4 @@
-"""Compiles the kernel of `fused` for a GPU, with no device, and prints what each thread needs.
+"""Compiles our kernels for a GPU, with no device, and prints what each thread needs.
 
 python -m bench.cuda_build [--arch 90]
 """
@@ -9,14 +9,16 @@ import re
 import subprocess
 import tempfile
 import time
+from types import ModuleType
 
 import warp as wp
 
 from libero_mjx._warp.quiet import quieten_warp
-from libero_mjx.physics.fused import kernel
+from libero_mjx.physics.fused import kernel as fused
+from libero_mjx.render.raster import kernel as raster
 
 
-def resources(arch: int) -> dict[str, int]:
+def resources(kernel: ModuleType, arch: int) -> dict[str, int]:
     """In the words of `cuobjdump`: REG counts registers, and the others are bytes."""
     files = importlib.metadata.files("nvidia-cuda-cuobjdump") or []
     (cuobjdump,) = (file.locate() for file in files if file.name == "cuobjdump")
@@ -29,14 +31,16 @@ def resources(arch: int) -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", type=int, default=90, help="90 is an H100")
-    arch, started = parser.parse_args().arch, time.perf_counter()
+    arch = parser.parse_args().arch
     quieten_warp()
     wp.init()
-    used = resources(arch)
-    print(
-        f"sm_{arch}: {used['REG']} registers, {used['STACK']} bytes of stack and "
-        f"{used['SHARED']} of shared memory. Built in {time.perf_counter() - started:.0f} s."
-    )
+    for name, kernel in {"fused": fused, "raster": raster}.items():
+        started = time.perf_counter()
+        used = resources(kernel, arch)
+        print(
+            f"{name} for sm_{arch}: {used['REG']} registers, {used['STACK']} bytes of stack and "
+            f"{used['SHARED']} of shared memory. Built in {time.perf_counter() - started:.0f} s."
+        )
 
 
 if __name__ == "__main__":

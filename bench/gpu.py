@@ -44,7 +44,7 @@ def runs_of(part: str, num_envs: int) -> list[tuple[str, int, dict[str, Any]]]:
         "settings": [(TASKS[0], num_envs, each | {"engine": "mjx"}) for each in settings],
         "cameras": [
             (task, max(1, num_envs // 4), {"cameras": True, "renderer": renderer})
-            for renderer in ("warp_fast", "warp")
+            for renderer in ("raster", "warp_fast", "warp")
             for task in TASKS
         ],
     }

@@ -1,9 +1,9 @@
 """Evaluation under OpenPI's protocol with a server that answers at once, beside upstream's loop.
 
-    python -m bench.served --upstream DIR/python [--json FILE]
+    python -m bench.served --upstream DIR/python [--renderer opengl] [--json FILE]
 
-Both draw with OpenGL, and run on one core in alternating turns. What is counted is CPU time. Ours
-includes its resets, its records and the server; upstream's has only the steps after settling.
+Both run on one core, in alternating turns. What is counted is CPU time. Ours includes its resets,
+its records and the server; upstream's has only the steps after settling.
 """
 
 import argparse
@@ -32,7 +32,6 @@ from libero_mjx.policies import wire
 
 TURNS = 3
 EPISODES, STEPS = 4, 20
-BAR = 4
 
 
 @contextlib.contextmanager
@@ -50,9 +49,9 @@ def instant_server() -> Iterator[int]:
         yield server.socket.getsockname()[1]
 
 
-def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
+def compare(upstream: Upstream, task: str, port: int, renderer: str) -> dict[str, Any]:
     spec, start = catalog.resolve_task(task), recorded_episode(task).init_state.tolist()
-    options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "fused", "renderer": "opengl"}
+    options = {"episodes": EPISODES, "max_steps": STEPS, "engine": "fused", "renderer": renderer}
     job = Job(OpenPiPolicy(f"127.0.0.1:{port}"), options)
     # As `evaluate` does, but with one job for all turns, so that only the first compiles.
     job = job.on([spec])
@@ -78,15 +77,16 @@ def compare(upstream: Upstream, task: str, port: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--upstream", type=Path, required=True, help="see bench/upstream/install")
+    parser.add_argument("--renderer", default="raster", help="ours; upstream draws with OpenGL")
     parser.add_argument("--json", type=Path, help="also write the measurements to this file")
     args = parser.parse_args()
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with instant_server() as port, Upstream(args.upstream, cpu_time=True) as upstream:
-        rows = [compare(upstream, task, port) for task in TASKS]
+        rows = [compare(upstream, task, port, args.renderer) for task in TASKS]
     columns = ("ours", "upstream", "ratio")
     mean = {name: statistics.geometric_mean(row[name] for row in rows) for name in columns}
-    headings = {"Steps/s": "ours", "Upstream": "upstream", f"Ratio (bar: {BAR})": "ratio"}
+    headings = {"Steps/s": "ours", "Upstream": "upstream", "Ratio": "ratio"}
     print_table(
         [
             {"Task": row.get("task", "Mean")} | {k: f"{row[x]:.1f}" for k, x in headings.items()}

@@ -7,6 +7,7 @@ import numpy as np
 import warp as wp
 from scipy.spatial.transform import Rotation
 
+from libero_mjx._warp.packing import records
 from libero_mjx.physics.fused.algebra import Pose, real
 from libero_mjx.physics.fused.colliders.boxes import MOST_HITS
 from libero_mjx.physics.fused.colliders.dispatch import collide_shapes
@@ -14,7 +15,6 @@ from libero_mjx.physics.fused.data import Hit
 from libero_mjx.physics.fused.geom_tables import geom_tables
 from libero_mjx.physics.fused.link_tables import Links
 from libero_mjx.physics.fused.model import Shape, Vertex
-from libero_mjx.physics.fused.records import records
 
 wp.set_module_options({"enable_backward": False})
 

@@ -53,7 +53,7 @@ policy = lm.Policy(act, cameras=CAMERAS, image_size=SIZE)
 
 
 def dataset(env: lm.Env, demos: int) -> dict[str, Any]:
-    """Drawing takes most of the time, so only every third step gets its pictures."""
+    """Steps in a row look alike, so only every third gets its pictures."""
     demonstrations = training.collect_demonstrations(env, demos, noise=0.2)
     stacked = training.stack_demonstrations(env, demonstrations, PREDICTED)
     states, chunks = jax.tree.map(lambda x: x[::FRAME_STRIDE], stacked)
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--demos", type=int, default=160)
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--updates", type=int, default=1500, help="in each round")
-    parser.add_argument("--renderer", default="opengl_fast", help="of the training pictures")
+    parser.add_argument("--renderer", default="auto", help="of the training pictures")
     args = parser.parse_args()
 
     file = args.output / "dataset.npz"

@@ -1,6 +1,7 @@
 """Replay demonstrations in variants of their task, and write those that still succeed."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from libero_mjx import catalog
@@ -56,6 +57,8 @@ def run(args: argparse.Namespace) -> int:
     left = [spec for spec, path in notes.items() if not path.exists()]
     settings = {"cameras": common.cameras(args), "image_size": args.image_size, "seed": args.seed}
     settings |= common.env_settings(args)
+    if left and settings["cameras"] and args.renderer == "auto":
+        settings["renderer"] = _automatic_renderer(notes.values())
     with progress_bar("Variants", len(left), True) as advance:
         for made in augment_demonstrations(demos, left, **settings) if left else ():
             path = notes[made.variant]
@@ -63,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
             if made.demonstrations and not path.with_suffix(".hdf5").exists():
                 save_demonstrations(path.with_suffix(".hdf5"), made.demonstrations)
             outcomes = {"success_idx": made.success_idx, "failure_idx": made.failure_idx}
-            write_json(path, {"format_version": 1, "made_with": recipes[made.variant]} | outcomes)
+            origin = {"made_with": recipes[made.variant], "renderer": settings["renderer"]}
+            write_json(path, {"format_version": 1} | origin | outcomes)
             advance(1)
 
     kept = {spec.name: len(read_json(path)["success_idx"]) for spec, path in notes.items()}
@@ -75,3 +79,13 @@ def run(args: argparse.Namespace) -> int:
             print(f"Not run: {name} needs the object {' and '.join(missing)}.")
         print(f"{sum(kept.values())} demonstrations are in {folder}")
     return 0
+
+
+def _automatic_renderer(notes: Iterable[Path]) -> str:
+    """A run keeps the one that it began with."""
+    from libero_mjx.render import choice, gl_context
+
+    if (note := next(filter(Path.exists, notes), None)) is None:
+        return choice.automatic(stays_on_gpu=False)
+    # A note that names none is from a release in which `auto` meant this.
+    return read_json(note).get("renderer") or ("opengl" if gl_context.backend() else "warp")

@@ -103,8 +103,9 @@ class BaseEnv:
             state: The state of one env. The picture follows what `vary` has put in it.
             camera: One of `camera_names`, or any `Camera`.
             size: One number, or (height, width).
-            output: `"rgb"` (uint8), `"depth"` (float32, metres along the camera's axis) or
-                `"segmentation"` (int32, an index into `instance_names`).
+            output: `"rgb"` (uint8), `"depth"` (float32, metres along the camera's axis),
+                `"segmentation"` (int32, an index into `instance_names`) or
+                `"geom_segmentation"` (int32, an index into `geom_names`).
             light: A further factor on every light, or one each for red, green and blue.
             tint: Such factors on the colours of some of `instance_names`.
         """

@@ -72,6 +72,11 @@ class Suite(BaseEnv):
     def __repr__(self) -> str:
         return f"Suite({self.num_tasks} tasks, engine={self.engine!r}, protocol={self.protocol!r})"
 
+    @property
+    def geom_names(self) -> tuple[tuple[str, ...], ...]:
+        """Names the sky and the geoms that cameras draw, for each task. It loads their meshes."""
+        return self.simulator.cameras.geom_names
+
     def reset(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
         """Draws an initial state of the given task, or of a task that is drawn at random."""
         return self.simulator.reset(*self._with_task(key, task_id))

@@ -59,7 +59,7 @@ def make(
         cameras: Names of the cameras whose pictures go into `state.obs` as `<name>_rgb`. True means
             `agentview` and `eye_in_hand`. `Env.render` works without this.
         image_size: Of those pictures: one number, or (height, width).
-        renderer: `"opengl"`, `"opengl_fast"`, `"warp"`, `"warp_fast"` or `"auto"`. See
+        renderer: `"raster"`, `"opengl"`, `"opengl_fast"`, `"warp"`, `"warp_fast"` or `"auto"`. See
             docs/cameras.md.
         **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic` and
             `graph_mode`. See docs/engines.md.
@@ -91,6 +91,11 @@ class Env(BaseEnv):
 
     def __repr__(self) -> str:
         return f"Env({self.spec.name!r}, engine={self.engine!r}, protocol={self.protocol!r})"
+
+    @property
+    def geom_names(self) -> tuple[str, ...]:
+        """Names the sky and the geoms that cameras draw. It loads the scene's meshes."""
+        return self.simulator.cameras.geom_names[0]
 
     @functools.cached_property
     def mjx_model(self) -> "mjx.Model":

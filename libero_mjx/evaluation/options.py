@@ -84,10 +84,10 @@ class Options:
     image_size: int | None = _option(_FROM_1, "in place of the protocol's")
     image_convention: str | None = _option(IMAGE_CONVENTIONS, "in place of the protocol's")
 
-    renderer: str | None = _option(RENDERERS, "default: opengl")
+    renderer: str | None = _option(RENDERERS, "default: opengl under a published protocol")
     engine: str | None = _option(ENGINES, "default: auto")
     max_contacts: int | None = _option(range(1, 100_001), "contacts to make room for in each env")
-    num_threads: int | None = _option(range(1, 4097), "of the engines fused and cpu")
+    num_threads: int | None = _option(range(1, 4097), "of fused, cpu and raster")
     deterministic: bool | None = _option("engine's", None)
     batch_size: int | None = _option(_FROM_1, "envs at a time")
 

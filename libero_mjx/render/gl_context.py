@@ -12,6 +12,7 @@ import mujoco
 
 from libero_mjx.errors import UnavailableError
 
+HOW_TO_INSTALL = "On Debian or Ubuntu, install libosmesa6, or libegl1 if there is a GPU."
 _PROBE = """
 import mujoco
 context = mujoco.GLContext(1, 1)
@@ -34,18 +35,12 @@ def backend() -> str | None:
     return None
 
 
-def fastest_renderer() -> str:
-    """For pictures that no policy sees."""
-    return "opengl_fast" if backend() else "warp_fast"
-
-
 def require() -> None:
     if backend() is None:
         chosen = os.environ.get("MUJOCO_GL")
         raise UnavailableError(
             f"OpenGL does not work here{f' with MUJOCO_GL={chosen}' if chosen else ''}. "
-            "On Debian or Ubuntu, install libosmesa6, or libegl1 if there is a GPU. "
-            "The renderer 'warp' needs neither."
+            f"{HOW_TO_INSTALL} The renderer 'raster' needs neither."
         )
 
 

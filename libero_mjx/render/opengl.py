@@ -11,9 +11,7 @@ import numpy as np
 from libero_mjx._jax.tables import take
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera
-from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, Shot, drawn_geoms
-
-_CAN_MIRROR = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_BOX))
+from libero_mjx.render.stage import DRAWN_GROUP, FLAT_GEOMS, FORMATS, Shot, drawn_geoms
 
 
 class OpenGlRenderer:
@@ -51,7 +49,7 @@ class _Painter:
         mujoco.mj_camlight(model, self._data)
         self._geoms = drawn_geoms(model)
         materials = model.geom_matid[self._geoms]
-        is_flat = np.isin(model.geom_type[self._geoms], _CAN_MIRROR)
+        is_flat = np.isin(model.geom_type[self._geoms], FLAT_GEOMS)
         self._mirrors = is_flat & (materials >= 0) & (model.mat_reflectance[materials] > 0)
         self._scene = mujoco.MjvScene(model, model.ngeom)
         self._options = mujoco.MjvOption()

@@ -22,6 +22,8 @@ from libero_mjx.variation import Variation
 # The shape of a pixel and its type, for each kind of picture.
 FORMATS = {"rgb": ((3,), np.uint8), "depth": ((), np.float32), "segmentation": ((), np.int32)}
 DRAWN_GROUP = 1
+# Only these can be mirrors.
+FLAT_GEOMS = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_BOX))
 _DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 OUT_OF_SIGHT = np.array([0, 0, -1000], np.float32)
 
@@ -79,8 +81,33 @@ def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
     return scene
 
 
+def untextured_model(spec: TaskSpec) -> mujoco.MjModel:
+    """For its cameras, names and extent. Textures are most of a model's time and memory."""
+    scene = visual_scene(spec)
+    for material in scene.materials:
+        material.textures = [""] * len(material.textures)
+    for texture in list(scene.textures):
+        scene.delete(texture)
+    return scene.compile()
+
+
 def drawn_geoms(model: mujoco.MjModel) -> np.ndarray:
     return np.flatnonzero(model.geom_group == DRAWN_GROUP)
+
+
+def geom_names(model: mujoco.MjModel) -> tuple[str, ...]:
+    """The sky, and then the drawn geoms. One with no name is called after its body."""
+
+    def name_of(geom: int) -> str:
+        body = model.body(model.geom_bodyid[geom])
+        return model.geom(geom).name or f"{body.name}_geom{geom - body.geomadr[0]}"
+
+    return ("sky", *map(name_of, drawn_geoms(model)))
+
+
+def rgba_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    own, material = model.geom_rgba[geom], model.geom_matid[geom]
+    return model.mat_rgba[material] if material >= 0 and tuple(own) == _DEFAULT_RGBA else own
 
 
 def props_of(spec: TaskSpec, model: mujoco.MjModel) -> Props:
@@ -90,14 +117,11 @@ def props_of(spec: TaskSpec, model: mujoco.MjModel) -> Props:
 
     def prop(index: int) -> Props:
         geom = model.geom(index)
-        rgba = geom.rgba
-        if geom.matid[0] >= 0 and tuple(rgba) == _DEFAULT_RGBA:
-            rgba = model.mat_rgba[geom.matid[0]]
         stove = geom.name.removesuffix("_burner_site")
         is_burner = spec.entity_categories.get(stove) == "flat_stove"
         return Props(
             frames.on_body(geom.bodyid[0], geom.pos, geom.quat),
-            rgba,
+            rgba_of(model, index),
             geom.rgba[:3],
             instances.get(model.body_rootid[geom.bodyid[0]], 0),
             is_burner,

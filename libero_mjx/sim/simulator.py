@@ -53,7 +53,7 @@ class Simulator:
         self.engine_name = settings.engine.chosen_for(self.specs)
         self.is_on_gpu = settings.engine.uses_gpu(self.specs)
         self.scenes = scenes = Scenes(self.specs, settings.engine.max_contacts)
-        self.cameras = Cameras(scenes, settings.cameras, prefer_device=self.is_on_gpu)
+        self.cameras = Cameras(scenes, settings.cameras, self.is_on_gpu, settings.engine.threads)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in self.specs)
         self.step_limits = np.array([limit or NO_LIMIT for limit in self.max_steps], np.int32)
 

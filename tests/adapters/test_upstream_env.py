@@ -377,8 +377,8 @@ def test_a_picture_is_drawn_once_however_it_is_read(read):
 
 @pytest.mark.slow
 def test_labels_do_not_depend_on_what_an_earlier_picture_left_out_of_view(opengl):
-    env = shared_env("libero_object/0")
-    cameras = RawCameras(env.simulator.scenes, "opengl", False)
+    env = shared_env("libero_object/0", renderer="opengl")
+    cameras = RawCameras(env.simulator, "opengl")
     cameras.raw(env.reset_to(0), "eye_in_hand", (8, 8), "rgb")
     labels = cameras.raw(env.reset_to(0), "agentview", (64, 64), "instance")
     plain = np.asarray(env.render(env.reset_to(0), size=64, output="segmentation"))[::-1]

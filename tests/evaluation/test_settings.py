@@ -89,10 +89,37 @@ def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
         assert before.machine == stored.machine
 
 
-def test_none_for_the_renderer_still_needs_the_faithful_one(monkeypatch):
-    monkeypatch.setattr(gl_context, "backend", lambda: None)
-    with pytest.raises(lm.LiberoError, match="need the renderer 'opengl'"):
-        Job(np.zeros_like, {"cameras": True, "renderer": None})
+@pytest.mark.parametrize(
+    ("protocol", "backend", "renderer", "said"),
+    [
+        ("openvla", "osmesa", "opengl", ""),
+        ("openvla", None, "raster", "drawn with OpenGL, which does not work here"),
+        ("raw", "osmesa", "raster", "rendering with 'raster'"),
+    ],
+)
+@pytest.mark.parametrize("asked", [None, "auto"])
+def test_published_protocols_keep_opengl_or_say_that_they_do_not(
+    monkeypatch, caplog, asked, protocol, backend, renderer, said
+):
+    monkeypatch.setattr(gl_context, "backend", lambda: backend)
+    job = Job(np.zeros_like, {"cameras": True, "protocol": protocol, "renderer": asked})
+    assert job.renderer == renderer
+    assert said in caplog.text and bool(said) == bool(caplog.text)
+
+
+@pytest.mark.parametrize("shard", ["", "shard-0-of-2"])
+def test_auto_keeps_the_renderer_that_a_run_began_with(tmp_path, shard):
+    def job(**options):
+        return Job(np.zeros_like, {"cameras": True, "output": tmp_path} | options)
+
+    settings = identity.settings_of(
+        job(renderer="warp_fast"), [catalog.resolve_task(BOWL_ON_PLATE)]
+    )
+    folder = RunFolder(tmp_path / shard)
+    with folder.opened(lm.Results(settings, {}, 1, ()), Fingerprint(), same_policy=False):
+        assert job(protocol="raw").renderer == "raster"  # nothing has been drawn yet
+        folder.append([])
+    assert [job().renderer, job(renderer="raster").renderer] == ["warp_fast", "raster"]
 
 
 def test_a_memory_of_whole_numbers_does_not_swallow_floats():

@@ -19,7 +19,6 @@ from libero_mjx.evaluation.results import display
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.run import runner
 from libero_mjx.physics.engine import Advanced
-from libero_mjx.render import gl_context
 
 TASKS = ["turn_on_the_stove", "open_the_top_drawer_and_put_the_bowl_inside"]
 SHORT = {"episodes": 4, "max_steps": 110, "batch_size": 3, "engine": "fused", "videos": 0}
@@ -194,12 +193,6 @@ def test_checkpoints_are_swept_together_with_memory_and_chunks():
         for outcome in (("short", "failure", 3), ("longer", "failure", 6), ("sound", "failure", 8))
         for _ in range(3)
     ]
-
-
-def test_a_published_protocol_never_falls_back_to_another_renderer(monkeypatch):
-    monkeypatch.setattr(gl_context, "backend", lambda: None)
-    with pytest.raises(lm.LiberoError, match="need the renderer 'opengl'"):
-        lm.evaluate(BOWL_ON_PLATE, np.zeros, cameras=True, protocol="openvla")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def available(renderer):
     return renderer
 
 
-@pytest.fixture(params=["opengl", "warp_fast"])
+@pytest.fixture(
+    params=["raster", *(pytest.param(x, marks=pytest.mark.slow) for x in ("opengl", "warp_fast"))]
+)
 def env(request):
     return shared_env(STOVE, renderer=available(request.param))
 
@@ -38,7 +40,15 @@ def env(request):
     ids=lambda file: file.stem[:20],
 )
 @pytest.mark.parametrize(
-    ("renderer", "bar"), [("opengl", 1), ("opengl_fast", 3), ("warp", 5), ("warp_fast", 5)]
+    ("renderer", "bar"),
+    [
+        ("raster", 1),
+        ("opengl", 0.15),  # only the stove differs at all
+        *(
+            pytest.param(*x, marks=pytest.mark.slow)
+            for x in (("opengl_fast", 3), ("warp", 5), ("warp_fast", 5))
+        ),
+    ],
 )
 def test_pictures_match_upstreams(renderer, bar, file):
     env, state, frame = reference_state(file, available(renderer))
@@ -79,6 +89,16 @@ def test_depth_and_calibration_put_each_instance_where_it_is(env):
         @ (camera.extrinsics() @ np.append(state.obs["object_pos"][pot], 1))[:3]
     )
     assert on_pot[round(v / w), round(u / w)]
+
+
+def test_labels_by_geom_divide_those_by_instance(env):
+    state = env.reset_to(0)
+    geoms, instances = (env.render(state, output=x) for x in ("geom_segmentation", "segmentation"))
+    names = np.array(env.geom_names)[geoms]
+    assert len(set(env.geom_names)) == len(env.geom_names)
+    assert names[-1, 64] == "table_visual" and "gripper0_hand_visual" in names
+    on_pot = instances == env.instance_names.index("moka_pot_1")
+    np.testing.assert_array_equal(np.char.startswith(names, "moka_pot_1"), on_pot)
 
 
 def test_each_env_has_its_own_burner_fixtures_camera_light_and_colours(env):
@@ -152,13 +172,13 @@ def test_a_dropped_env_frees_its_models(env):
         STOVE, engine="fused", protocol="raw", renderer=env.renderer, cameras="agentview"
     )
     jax.block_until_ready(jax.jit(dropped.step)(dropped.reset_to(0), np.zeros(7)))
-    renderer = weakref.ref(dropped.simulator.cameras._stage[1])
+    renderer = weakref.ref(dropped.simulator.cameras._loaded[1])
     del dropped
     assert renderer() is None
 
 
 def test_bad_arguments_are_refused_before_anything_is_loaded(monkeypatch):
-    monkeypatch.setattr("libero_mjx.render.cameras.visual_scene", None)
+    monkeypatch.setattr("libero_mjx.render.loading.visual_scene", None)
     env = lm.make(STOVE, engine="fused", protocol="raw")
     state = env.reset_to(0)
     with pytest.raises(KeyError, match="agentview, frontview, birdview, sideview, eye_in_hand"):
@@ -201,7 +221,7 @@ def test_without_opengl_the_default_draws_and_says_how(tmp_path):
 
     assert "libosmesa6" in smoke("--renderer", "opengl").stderr
     result = smoke("--video", tmp_path / "a.gif", "--size", "128", "--num-envs", "3")
-    assert result.returncode == 0 and "rendering with 'warp'" in result.stderr
+    assert result.returncode == 0 and "rendering with 'raster'" in result.stderr
     with Image.open(tmp_path / "a.gif") as video:
         assert (video.size, video.n_frames) == ((256, 256), 3)
 
@@ -223,7 +243,7 @@ def test_replay_writes_an_mp4(tmp_path):
     )
 
 
-@pytest.mark.parametrize("renderer", ["opengl", "warp_fast"])
+@pytest.mark.parametrize("renderer", ["raster", "opengl", "warp_fast"])
 @pytest.mark.slow
 def test_each_task_of_a_suite_shows_its_own_regions(renderer):
     # In the kitchen, upstream's regions lie inside the table.

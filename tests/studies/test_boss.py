@@ -11,9 +11,10 @@ import libero_mjx as lm
 from libero_mjx import training
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
-from libero_mjx.cli import main
+from libero_mjx.cli import augment, main
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.run.slots import Slot
+from libero_mjx.render import gl_context
 from libero_mjx.studies.boss import chains, variants
 from libero_mjx.studies.boss.result_tables import chain_tables, shift_tables
 from libero_mjx.studies.boss.rules import POOLS
@@ -186,6 +187,16 @@ def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
         np.testing.assert_allclose(others, was.obs["object_pos"], atol=1e-6)
         assert_same_bits([now.qpos[:9], now.fixture_poses], [was.qpos[:9], was.fixture_poses])
         assert np.linalg.norm(butter - others[env.object_names.index("plate_1")]) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("note", "renderer"), [(None, "raster"), ("{}", "opengl"), ('{"renderer": "warp"}', "warp")]
+)
+def test_augment_keeps_the_renderer_that_it_began_with(tmp_path, monkeypatch, note, renderer):
+    monkeypatch.setattr(gl_context, "backend", lambda: "osmesa")
+    if note:
+        (tmp_path / "done.json").write_text(note)
+    assert augment._automatic_renderer([tmp_path / "left.json", tmp_path / "done.json"]) == renderer
 
 
 def test_the_commands_write_variants_and_augment_in_them(run, tmp_path):

@@ -9,11 +9,11 @@ import numpy as np
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.cameras import Cameras, CameraSettings
-from libero_mjx.render.stage import drawn_geoms
+from libero_mjx.render.stage import drawn_geoms, untextured_model
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.scene.scenes import Scenes
+from libero_mjx.sim.simulator import Simulator
 from libero_mjx.state import State
 
 SEGMENTATIONS = ("instance", "class")
@@ -30,19 +30,20 @@ def upstream_instances(spec: TaskSpec) -> tuple[str, ...]:
 class RawCameras(Cameras):
     """Labels each geom apart, since upstream counts the robot as three instances."""
 
-    def __init__(self, scenes: Scenes, renderer: str, prefer_device: bool) -> None:
-        super().__init__(scenes, CameraSettings(None, 128, renderer), prefer_device)
+    def __init__(self, simulator: Simulator, renderer: str) -> None:
+        settings, threads = CameraSettings(renderer=renderer), simulator.settings.engine.threads
+        super().__init__(simulator.scenes, settings, simulator.is_on_gpu, threads)
         self._upright = jax.jit(self.render, static_argnums=(1, 2, 3))
 
-    @property
+    @functools.cached_property
     def model(self) -> mujoco.MjModel:
         """The scene with all that is drawn. Its extent, which scales depths, is upstream's."""
-        return self._models[0]
+        return untextured_model(self._specs[0])
 
     def raw(self, state: State, camera: str, size: tuple[int, int], kind: str) -> np.ndarray:
         """`kind` is `rgb`, `depth` or one of `SEGMENTATIONS`."""
         refuse_forked_child()
-        output = "segmentation" if kind in SEGMENTATIONS else kind
+        output = "geom_segmentation" if kind in SEGMENTATIONS else kind
         picture = np.asarray(self._upright(state, self.checked_name(camera), size, output))[::-1]
         if kind == "rgb":
             return picture.copy()
@@ -55,7 +56,7 @@ class RawCameras(Cameras):
 
     @functools.cached_property
     def _upstream_labels(self) -> dict[str, np.ndarray]:
-        """By one more than a drawn geom's index."""
+        """By the index into `geom_names`."""
         model, spec = self.model, self._specs[0]
         names = upstream_instances(spec)
         by_root = {root_body(name): label for label, name in enumerate(names[:-3], start=1)}
@@ -72,6 +73,3 @@ class RawCameras(Cameras):
         kinds = [spec.entity_categories.get(name, name) for name in names]
         classes = [0, *(list(dict.fromkeys(kinds)).index(kind) + 1 for kind in kinds)]
         return {"instance": instances, "class": np.array(classes, np.int32)[instances]}
-
-    def _labels(self) -> np.ndarray:
-        return 1 + np.arange(len(drawn_geoms(self.model)), dtype=np.int32)[None]

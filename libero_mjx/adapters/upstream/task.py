@@ -42,7 +42,7 @@ class UpstreamTask:
         settings = {"engine": engine, "protocol": "raw", "starts": "sampled"}
         self._simulator = simulator = scenario_for([spec], settings).simulator
         self.model = simulator.scenes.models[0]
-        self.cameras = RawCameras(simulator.scenes, renderer, prefer_device=simulator.is_on_gpu)
+        self.cameras = RawCameras(simulator, renderer)
         weakref.finalize(self, self.cameras.release).atexit = False
         self._step = jax.jit(jax.vmap(simulator.step, (0, 0, None, 0)), static_argnums=2)
         self._load = jax.jit(lambda flat, poses: simulator.reset_from(flat, poses, 0))

@@ -60,10 +60,24 @@ def load_results(folder: str | Path) -> Results:
     if not (folder / "run.json").is_file():
         hint = " Join its shards with `libero-mjx merge`." if shard_folders(folder) else ""
         raise MissingFileError(f"{folder} holds no run.json, so it is no run's folder.{hint}")
-    run = read_versioned_json(folder / "run.json", FORMAT_VERSION)
-    validated(run, _Run, f"{folder / 'run.json'} is damaged")
+    run = _read_run(folder)
     records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
     return Results(run["settings"], run["machine"], run["planned"], records)
+
+
+def renderer_of(folder: str | Path) -> str | None:
+    """The one that drew the episodes in a folder or in its shards, if there are any."""
+    folder = Path(folder).expanduser()
+    for part in (folder, *shard_folders(folder)):
+        if (part / "run.json").is_file() and (part / "episodes.jsonl").is_file():
+            return _read_run(part)["settings"]["renderer"]
+    return None
+
+
+def _read_run(folder: Path) -> dict[str, Any]:
+    run = read_versioned_json(folder / "run.json", FORMAT_VERSION)
+    validated(run, _Run, f"{folder / 'run.json'} is damaged")
+    return run
 
 
 def shard_folders(folder: Path) -> list[Path]:

@@ -12,7 +12,7 @@ from libero_mjx.errors import LiberoError
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.report import clip_path
 from libero_mjx.physics.settings import ON_HOST
-from libero_mjx.render import gl_context
+from libero_mjx.render import choice
 from libero_mjx.render.video import animation
 
 _SIZE = 192
@@ -39,7 +39,7 @@ class Clips:
                     self._room = 0
 
     def _film(self, spec: TaskSpec, trail: np.ndarray, fixture_poses: np.ndarray) -> bytes:
-        env = make(spec, engine=ON_HOST, protocol="raw", renderer=gl_context.fastest_renderer())
+        env = make(spec, engine=ON_HOST, protocol="raw", renderer=choice.fastest())
         model = env.mj_model
         flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, fixture_poses[: model.nmocap])

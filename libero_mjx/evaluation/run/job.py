@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,15 +14,16 @@ from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite
-from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
+from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.options import Options
+from libero_mjx.evaluation.results.folder import renderer_of
 from libero_mjx.evaluation.run.slots import Scenario
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.policies.host import HostPolicy
 from libero_mjx.policies.loading import AnyPolicy, load_policy
 from libero_mjx.policies.policy import Policy
 from libero_mjx.protocols import Protocol, get_protocol
-from libero_mjx.render import gl_context
+from libero_mjx.render import choice
 from libero_mjx.render.camera import MAX_SIDE, height_and_width
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.sim.settings import SimulatorSettings
@@ -33,6 +35,7 @@ from libero_mjx.training.checkpoints import load_params
 SAMPLED_STARTS = 1000
 # No seed that a user would think of, so that nobody trains on the sampled starts that are scored.
 _START_SEED = 2**31 - 1
+_log = logging.getLogger("libero_mjx")
 
 Made = TypeVar("Made")
 
@@ -184,15 +187,12 @@ class Job:
     def _renderer(self, asked: str) -> str:
         if asked != "auto":
             return asked
-        if gl_context.backend():
-            return "opengl"
+        if self.options.output is not None and (first := renderer_of(self.options.output)):
+            _log.warning("libero_mjx: rendering with %r, as this run began.", first)
+            return first
         if self.protocol.is_published:
-            raise UnavailableError(
-                f"Scores under the protocol {self.protocol.name!r} need the renderer 'opengl', and "
-                "OpenGL does not work here. On Debian or Ubuntu, install libosmesa6, or libegl1 if "
-                "there is a GPU. To accept slightly different pictures, ask for 'warp'."
-            )
-        return "warp"
+            return choice.for_published_scores(self.protocol.name)
+        return choice.automatic(stays_on_gpu=False)
 
     def _checkpoints(self) -> dict[str, Any]:
         given = self.options.checkpoints

@@ -14,6 +14,7 @@ from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
 from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.render import choice
 from libero_mjx.studies.counterfactual.manifest import (
     DEFAULT_MANIFEST,
     SCHEMA_VERSION,
@@ -74,6 +75,8 @@ def run_counterfactual(
             raise InvalidValueError("A manifest names one start for each task: drop num_starts.")
         path = DEFAULT_MANIFEST if manifest is None else Path(manifest).expanduser()
         chosen = _selected(read_manifest(path), task_keys)
+        if pictures and renderer == "auto":  # by name, so that no other's pictures are reused
+            renderer = choice.automatic(stays_on_gpu=False)
         study = Pilot(horizon, engine, renderer if pictures else None)
         index["manifest"] = str(path)
         index["manifest_sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()

@@ -75,8 +75,8 @@ class Admission:
 
     def _stays(self, event: Event, before: State, after: State, end: State) -> bool:
         travel = (end.obs["object_pos"] - after.obs["object_pos"])[_moved(event)]
-        has_slipped = np.linalg.norm(travel, axis=1).max() > _MOST_DRIFT
-        has_slipped |= -travel[:, 2].min() > _MOST_DROP
+        drift, drop = np.linalg.norm(travel, axis=1).max(), -travel[:, 2].min()
+        has_slipped = drift > _MOST_DRIFT or drop > _MOST_DROP
         is_spoilt = end.fault or end.success or self._touches_anything_new(event, before, end)
         return not (has_slipped or is_spoilt)
 

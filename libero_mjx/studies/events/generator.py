@@ -14,7 +14,7 @@ from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.sweep import distinct_tasks
 from libero_mjx.physics.settings import ON_HOST
-from libero_mjx.render import gl_context
+from libero_mjx.render import choice
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.admission import Admission, Candidate
 from libero_mjx.studies.events.draws import SAMPLER, scenarios
@@ -46,7 +46,7 @@ def generate_event_manifest(
     wanted = list(
         itertools.product(range(whole_number("episodes", episodes, most=50)), kinds, (0, 1))
     )
-    renderer = gl_context.fastest_renderer()
+    renderer = choice.fastest()
     cases: list[manifest.Case] = []
     with progress_bar("Tasks", len(specs), progress) as advance:
         # Suite by suite, so that only one's textures are held at a time.
