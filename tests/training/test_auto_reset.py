@@ -120,7 +120,8 @@ def test_the_final_states_flags_are_the_transitions(pool):
 
 
 def test_a_start_is_drawn_only_for_an_env_that_is_done(opengl, monkeypatch):
-    env, drawn, paint = shared_env(cameras=("agentview",), image_size=16), [], _Painter.paint
+    env = shared_env(cameras=("agentview",), image_size=16, renderer="opengl")
+    drawn, paint = [], _Painter.paint
     auto = training.AutoReset(env, max_steps=3)
     before = auto.reset_batch(jax.random.key(0), 4)
     late = dataclasses.replace(before.state, steps=np.int32([0, 2, 0, 2]))
