@@ -28,6 +28,7 @@ from libero_mjx.training.replay import (
 )
 
 _SHARE_WHEN_SOFTENED = 0.95  # of successes, on the engines that lack upstream's box collider
+_SAMPLE_SIZE = 40
 # Three each of grasps, drawers and knobs, two doors, and a push.
 EPISODE_SAMPLE = (
     "pick_up_the_black_bowl_between_the_plate_and_the_ramekin_and_place_it_on_the_plate",
@@ -219,9 +220,15 @@ def policy_episodes(folder: Path, engine: str) -> Check:
 
 
 def episode_sample(folder: Path, engine: str) -> Check:
-    by_task = {episode.spec.name: episode for episode in _successful(folder)}
-    results = _replay([by_task[name] for name in EPISODE_SAMPLE], engine, repeats=5)
-    return _success_check(f"Grasp, drawer, knob and door episodes on {engine}", results, 11 / 12)
+    """`EPISODE_SAMPLE`, and then others from every suite, up to 40."""
+    episodes = _successful(folder)
+    sample = [episode for episode in episodes if episode.spec.name in EPISODE_SAMPLE]
+    others = [episode for episode in episodes if episode.spec.name not in EPISODE_SAMPLE]
+    count = min(len(others), _SAMPLE_SIZE - len(sample))
+    sample += [others[index] for index in np.linspace(0, len(others) - 1, count, dtype=int)]
+    results = _replay(sample, engine, repeats=5)
+    name = f"Grasp, drawer, knob and door episodes on {engine}"
+    return _success_check(name, results, _SHARE_WHEN_SOFTENED)
 
 
 def _successful(folder: Path) -> list[Recording]:

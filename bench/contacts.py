@@ -15,7 +15,7 @@ import numpy as np
 
 import libero_mjx as lm
 from libero_mjx import catalog
-from libero_mjx.physics.buffers import buffers_for
+from libero_mjx.physics.mjx.buffers import buffers_for
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import fixture_array
 from libero_mjx.scene.layout import Layout, layout_of

@@ -15,11 +15,16 @@ import warp as wp
 
 from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.physics.fused import kernel as fused
+from libero_mjx.physics.mjx import kernel as controller
 from libero_mjx.render.raster import kernel as raster
+
+KERNELS = {"fused": fused, "mjx's controller": controller, "raster": raster}
 
 
 def resources(kernel: ModuleType, arch: int) -> dict[str, int]:
     """In the words of `cuobjdump`: REG counts registers, and the others are bytes."""
+    quieten_warp()
+    wp.init()
     files = importlib.metadata.files("nvidia-cuda-cuobjdump") or []
     (cuobjdump,) = (file.locate() for file in files if file.name == "cuobjdump")
     with tempfile.TemporaryDirectory() as folder:
@@ -32,9 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", type=int, default=90, help="90 is an H100")
     arch = parser.parse_args().arch
-    quieten_warp()
-    wp.init()
-    for name, kernel in {"fused": fused, "raster": raster}.items():
+    for name, kernel in KERNELS.items():
         started = time.perf_counter()
         used = resources(kernel, arch)
         print(

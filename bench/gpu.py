@@ -9,19 +9,16 @@ there, so the parts can be run one at a time, and a run that is cut short loses 
 import argparse
 import dataclasses
 import json
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-# Measurements run in child processes, which need the memory too.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 from bench import parity
-from libero_mjx._jax.batching import on_cpu
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._jax.machine import describe_machine
 from libero_mjx._util.files import write_atomically
+from libero_mjx._util.gpu_memory import leave_gpu_memory_free
 from libero_mjx._util.names import GRAPH_MODES
 from libero_mjx.benchmark.measure import measure
 from libero_mjx.benchmark.workloads import TASKS
@@ -75,6 +72,7 @@ def main() -> None:
         "--allow-cpu", action="store_true", help="to try this script out, with few envs"
     )
     args = parser.parse_args()
+    leave_gpu_memory_free()  # for the child processes that measure
     if on_cpu() and not args.allow_cpu:
         sys.exit("JAX sees no CUDA device. Install the `cuda` extra.")
 

@@ -20,7 +20,7 @@ from bench import checks, repeatability, speed
 from bench.checks import Check
 from bench.upstream import Upstream
 from libero_mjx import catalog
-from libero_mjx._jax.batching import on_cpu
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._jax.machine import describe_machine
 
 SAMPLE = Path(__file__).parents[1] / "tests/data"

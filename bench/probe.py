@@ -6,8 +6,14 @@ import numpy.typing as npt
 import warp as wp
 
 from libero_mjx._warp.packing import array_fields
-from libero_mjx.control.controller import Controller
-from libero_mjx.control.osc import Gains
+from libero_mjx.control.controller import (
+    ACTION_SIZE,
+    COMMAND_SIZE,
+    TARGET_POS,
+    TARGET_ROT,
+    Controller,
+    Gains,
+)
 from libero_mjx.physics.fused.data import Data
 from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.model import Model
@@ -28,11 +34,14 @@ class Probe:
         self.model = _arrays(Model, tables.words, directory)
         self.data = _arrays(Data, self._scratch.numpy(), directory[len(self.model) :])
 
-    def run(self, **fields: npt.ArrayLike) -> dict[str, np.ndarray]:
+    def run(self, action: npt.ArrayLike = 0, **fields: npt.ArrayLike) -> dict[str, np.ndarray]:
         """Takes and gives fields of the kernel's `Env`."""
         columns = self._tables.env_fields
         row = np.zeros(max(where.stop for where in columns.values()), np.float32)
-        defaults: dict[str, npt.ArrayLike] = {"scales": 1, "target_rot": self.controller.home_rot}
+        command = np.zeros(COMMAND_SIZE)
+        command[:ACTION_SIZE] = action
+        command[TARGET_ROT:TARGET_POS] = self.controller.home_rot.ravel()
+        defaults: dict[str, npt.ArrayLike] = {"scales": 1, "command": command}
         for name, values in (defaults | fields).items():
             row[columns[name]] = np.ravel(values)
         rows = wp.array(row[None], dtype=float, device="cpu")

@@ -2,88 +2,95 @@
 
     python -m bench.warp_counts
 
-The states are 8 moments of each benchmark episode.
+Each figure is a mean over the substeps of a control step, from 8 moments of a benchmark episode.
 """
 
-import statistics
-import time
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import jax
-import mujoco
 import numpy as np
 import warp as wp
-from mujoco.mjx.third_party import mujoco_warp as mjw
 from rich.console import Console
 from rich.table import Table
 
 import libero_mjx as lm
-from libero_mjx._warp.quiet import quieten_warp
+from libero_mjx._jax.tables import take
 from libero_mjx.benchmark.measure import Timeline
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
-from libero_mjx.physics.buffers import buffers_for
+from libero_mjx.physics.engine import SUBSTEPS
+from libero_mjx.physics.mjx.engine import WarpScene
 
 ENVS = 8
+_STEPS_TO_REST = 10
 
 
-def data_at(model: mujoco.MjModel, states: Any) -> Any:
-    room = buffers_for(model, ENVS, None)
-    data = mjw.make_data(
-        model, ENVS, naconmax=room.contacts, naccdmax=room.mesh_pairs, njmax=room.rows_per_env
-    )
-    data.qpos.assign(states.qpos)
-    data.qvel.assign(states.qvel)
-    data.qacc_warmstart.assign(states.warm_start)
-    if model.nmocap:
-        data.mocap_pos.assign(states.fixture_poses[..., :3].copy())
-        data.mocap_quat.assign(states.fixture_poses[..., 3:].copy())
-    return data
+@contextlib.contextmanager
+def watched() -> Iterator[list[dict[str, float]]]:
+    """Programs that are traced within this add a row of counts to the list after each substep."""
+    rows: list[dict[str, float]] = []
+    substep = WarpScene._substep
+
+    def noted(scene: WarpScene, model: Any, fields: Any, data: Any) -> Any:
+        # Warp lists the pairs that have an awake body. With no such list, it tests them all.
+        before, after = data._impl, (moved := substep(scene, model, fields, data))._impl
+        envs, pairs = len(data.qpos), len(model._impl.nxn_geom_pair_filtered)
+        if before.nxn_awake_tp_id.size:
+            listed = before.nxn_awake_tp_prefix[np.arange(envs), before.nxn_awake_tp_count]
+            pairs = jax.numpy.where(before.nxn_awake_tp_count < 0, pairs, listed).mean()
+        counts = {
+            "Geom pairs tested": pairs,
+            "Pairs past the broadphase": after.ncollision.sum() / envs,
+            "Contacts": after.nacon.sum() / envs,
+            "Solver iterations": after.solver_niter.mean(),
+        }
+        jax.debug.callback(lambda counts: rows.append(jax.tree.map(float, counts)), counts)
+        return moved
+
+    with mock.patch.object(WarpScene, "_substep", noted):
+        yield rows
 
 
-def substep(mj_model: mujoco.MjModel, states: Any, deterministic: bool) -> dict[str, float]:
-    model = mjw.put_model(mj_model)
-    model.opt.deterministic, model.opt.warn_overflow = deterministic, 0
-    mjw.step(model, data_at(mj_model, states))  # builds the kernels
-    data = data_at(mj_model, states)
-    started = time.perf_counter()
-    with (
-        mock.patch.object(wp, "launch", wraps=wp.launch) as plain,
-        mock.patch.object(wp, "launch_tiled", wraps=wp.launch_tiled) as tiled,
-    ):
-        mjw.step(model, data)
-    seconds = time.perf_counter() - started
-    groups = (data, data.contact, data.efc)
-    arrays = [
-        value for group in groups for value in vars(group).values() if isinstance(value, wp.array)
-    ]
-    return {
-        "Kernel launches": plain.call_count + tiled.call_count,
-        "Geom pairs tested": model.nxn_geom_pair_filtered.shape[0],
-        "Pairs past the broadphase": data.ncollision.numpy()[0] / ENVS,
-        "Contacts": data.nacon.numpy()[0] / ENVS,
-        "Solver iterations, mean": statistics.mean(data.solver_niter.numpy().tolist()),
-        "Solver iterations, most": data.solver_niter.numpy().max(),
-        "Kilobytes of Data": sum(array.capacity for array in arrays) / ENVS / 1000,
-        "Milliseconds here": 1000 * seconds / ENVS,
-    }
+def last_step(env: lm.Env, states: lm.State, actions: np.ndarray) -> dict[str, float]:
+    """Plays the actions, of shape (steps, envs, 7), and counts in the last step."""
+    with watched() as rows:
+        step: Callable[..., lm.State] = jax.jit(jax.vmap(env.step))
+        for action in actions[:-1]:
+            states = jax.block_until_ready(step(states, action))
+        with (
+            mock.patch.object(wp, "launch", wraps=wp.launch) as plain,
+            mock.patch.object(wp, "launch_tiled", wraps=wp.launch_tiled) as tiled,
+        ):
+            jax.block_until_ready(step(states, actions[-1]))
+        jax.effects_barrier()
+    launches = {"Warp's launches, for the batch": (plain.call_count + tiled.call_count) / SUBSTEPS}
+    return launches | {k: float(np.mean([row[k] for row in rows[-SUBSTEPS:]])) for k in rows[0]}
+
+
+def at_rest(task: str, **settings: Any) -> dict[str, float]:
+    env = lm.make(task, engine="mjx", **settings)
+    states = jax.vmap(env.reset_to)(np.arange(2))
+    return last_step(env, states, np.zeros((_STEPS_TO_REST, 2, 7), np.float32))
+
+
+def in_episode(task: str, **settings: Any) -> dict[str, float]:
+    timeline = Timeline(lm.make(task, engine="fused", protocol="raw"), [recorded_episode(task)])
+    moments = np.linspace(0, len(timeline.actions) - _STEPS_TO_REST, ENVS, dtype=int)
+    env = lm.make(task, engine="mjx", protocol="raw", **settings)
+    states = jax.vmap(env.observe)(take(timeline.states, moments))
+    return last_step(env, states, timeline.actions[np.arange(_STEPS_TO_REST)[:, None] + moments])
 
 
 def main() -> None:
-    quieten_warp()
-    columns = {}
-    for task in TASKS:
-        env = lm.make(task, engine="fused", protocol="raw", sleep=False)
-        timeline = Timeline(env, [recorded_episode(task)])
-        moments = np.linspace(0, len(timeline.actions) - 1, ENVS, dtype=int)
-        states = jax.tree.map(lambda field, moments=moments: field[moments], timeline.states)
-        columns[task] = substep(env.mj_model, states, deterministic=False)
-        if task == TASKS[-1]:
-            columns["the same, deterministic"] = substep(env.mj_model, states, deterministic=True)
+    columns = {task: in_episode(task) for task in TASKS}
+    columns["spatial, no sleep"] = in_episode(TASKS[0], sleep=False)
+    columns["spatial, deterministic"] = in_episode(TASKS[0], deterministic=True)
     table = Table("For each env", *columns)
     for name in columns[TASKS[0]]:
         table.add_row(name, *(f"{column[name]:,.1f}" for column in columns.values()))
-    Console().print(table)
+    Console(width=160).print(table)
 
 
 if __name__ == "__main__":

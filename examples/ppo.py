@@ -62,6 +62,19 @@ def loss_of(network: Any, params: Any, batch: dict[str, jax.Array]) -> jax.Array
     return ((value - batch["value"] - batch["advantage"]) ** 2 / 2 - gain).mean()
 
 
+def first_params(pool: lm.State) -> Any:
+    centre = observe(pool).mean(0)
+    return {"network": ActorCritic().init(jax.random.key(2), centre), "centre": centre}
+
+
+def make_episodes(env: lm.Env) -> training.AutoReset:
+    dense = training.reward_function(env, "dense")
+    # Progress, and not the level, so that nothing is gained by putting off success.
+    return training.AutoReset(
+        env, max_steps=EPISODE_STEPS, reward=lambda a, b: 10 * (dense(b) - dense(a))
+    )
+
+
 def make_iteration(auto: training.AutoReset, optimiser: optax.GradientTransformation) -> Any:
     @jax.jit
     def iteration(params: Any, moments: Any, episodes: Any, pool: lm.State, key: jax.Array) -> Any:
@@ -118,18 +131,13 @@ def main() -> None:
     args = parser.parse_args()
 
     env = lm.make(args.task)
-    dense = training.reward_function(env, "dense")
-    # Progress, and not the level, so that nothing is gained by putting off success.
-    auto = training.AutoReset(
-        env, max_steps=EPISODE_STEPS, reward=lambda a, b: 10 * (dense(b) - dense(a))
-    )
+    auto = make_episodes(env)
     optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(5e-4))
     iteration = make_iteration(auto, optimiser)
 
     pool = training.sample_pool(env, jax.random.key(0), args.num_envs)
     episodes = auto.reset_batch(jax.random.key(1), args.num_envs, pool)
-    centre = observe(pool).mean(0)
-    params = {"network": ActorCritic().init(jax.random.key(2), centre), "centre": centre}
+    params = first_params(pool)
     done, params, (moments, episodes) = training.load_checkpoint(
         args.output, params, (optimiser.init(params["network"]), episodes)
     )

@@ -1,5 +1,6 @@
 import functools
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -67,6 +68,14 @@ def assert_same_bits(a, b):
     pairs = zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True)
     for (path, first), second in pairs:
         assert np.asarray(first).tobytes() == np.asarray(second).tobytes(), path
+
+
+def pretend_gpu(monkeypatch, arch=90):
+    """Programs take their path for a GPU, which JAX and Warp then run on the CPU."""
+    backend = SimpleNamespace(platform_version="cuda 13000")
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    monkeypatch.setattr("jax.extend.backend.get_backend", lambda: backend)
+    monkeypatch.setattr("warp.get_cuda_devices", lambda: [SimpleNamespace(arch=arch)])
 
 
 def share_programs(monkeypatch, cache):

@@ -14,6 +14,7 @@ from helpers import (
     episode_of,
     pick,
     play,
+    pretend_gpu,
     random_actions,
     shared_env,
 )
@@ -270,7 +271,7 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
         return jax.vmap(env.step)(state, actions)
 
     expected = result(shared_env(engine=engine))
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    pretend_gpu(monkeypatch)
     ours = result(lm.make(BOWL_ON_PLATE, engine=engine, protocol="raw"))
     assert ours.success.tolist() == expected.success.tolist() == [False, False, True]
     chex.assert_trees_all_close(ours.obs, expected.obs, atol=2e-3)
@@ -278,7 +279,7 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
 
 def test_without_jaxs_cpu_backend_only_cpu_is_refused(tmp_path, monkeypatch):
     expected = shared_env().reset_to(0)
-    monkeypatch.setattr("libero_mjx._jax.batching.can_call_host", lambda: False)
+    monkeypatch.setattr("libero_mjx._jax.devices.can_call_host", lambda: False)
     monkeypatch.setattr("libero_mjx.physics.settings.can_call_host", lambda: False)
     monkeypatch.setattr("libero_mjx.sim.settling.cache_dir", lambda: tmp_path)
     with pytest.raises(lm.LiberoError, match="JAX_PLATFORMS=cuda,cpu"):

@@ -6,7 +6,6 @@ arithmetic runs in kernels of one fixed shape that XLA may not merge with the co
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterator
 
 import jax
@@ -14,33 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._jax.memory import check_fits
-from libero_mjx._jax.tables import PyTree, Tree, pad_to, row, take
+from libero_mjx._jax.tables import PyTree, Tree, row, take
 from libero_mjx._util.interrupts import uninterrupted
-from libero_mjx.errors import UnavailableError
 
-TILE = 32  # envs that a kernel with envs on its last axis handles at once
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def can_call_host() -> bool:
-    """JAX's host callbacks need its CPU backend, which `JAX_PLATFORMS=cuda` leaves out."""
-    try:
-        return bool(jax.local_devices(backend="cpu"))
-    except RuntimeError:
-        return False
-
-
-def require_host(what: str) -> None:
-    if not can_call_host():
-        raise UnavailableError(f"{what} needs JAX's CPU backend: set JAX_PLATFORMS=cuda,cpu.")
+ENVS_PER_CORE = 32  # a batch that keeps one core busy
 
 
 def over_envs(batched: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -142,34 +120,10 @@ def only_where(function: Callable[..., Tree]) -> Callable[..., Tree]:
     return over_envs(batched)
 
 
-def for_each_tile(function: Callable[..., Tree]) -> Callable[..., Tree]:
-    """`function`, which has envs on the last axis, with results that do not depend on the batch."""
-    if not on_cpu():
-        return function
-    # As one kernel, which spares XLA from sharing out some 60 tiny ones among threads.
-    kernel = _sealed(function, xla_cpu_small_call="true")
-
-    def tiled(*args: PyTree) -> Tree:
-        count = jax.tree.leaves(args)[0].shape[-1]
-        tiles = -(-count // TILE)
-
-        def split(x: jax.Array) -> jax.Array:
-            padded = pad_to(x, (*x.shape[:-1], tiles * TILE))
-            return jnp.moveaxis(padded.reshape(*x.shape[:-1], tiles, TILE), -2, 0)
-
-        def join(x: jax.Array) -> jax.Array:
-            return jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], tiles * TILE)[..., :count]
-
-        result = jax.lax.map(lambda tile: kernel(*tile), jax.tree.map(split, args))
-        return jax.tree.map(join, result)
-
-    return tiled
-
-
 def materialise(value: Tree) -> Tree:
     """Makes XLA store `value`, where it would work it out again for each element that reads it."""
     if on_cpu() and jax.__version_info__ < (0, 12):
-        # These versions drop barriers before they fuse, which makes the controller 8 times slower.
+        # These versions drop barriers before they fuse, which makes code several times slower.
         with set_xla_metadata(inlineable="false"):
             return _identity(value)
     return jax.lax.optimization_barrier(value)
@@ -189,17 +143,16 @@ def _identity(value: Tree) -> Tree:
     return value
 
 
-def _sealed(function: Callable[..., Tree], **hints: str) -> Callable[..., Tree]:
+def _sealed(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """A call that XLA compiles on its own, whatever surrounds it."""
-    hints["inlineable"] = "false"
 
     @jax.jit
     def body(*args: PyTree) -> Tree:
-        with set_xla_metadata(**dict.fromkeys(hints)):  # they are for the call, not what is inside
+        with set_xla_metadata(inlineable=None):  # it is for the call, not for what is inside
             return function(*args)
 
     def call(*args: PyTree) -> Tree:
-        with set_xla_metadata(**hints):
+        with set_xla_metadata(inlineable="false"):
             return body(*args)
 
     return call

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 import libero_mjx
-from libero_mjx._jax.batching import usable_cores
+from libero_mjx._jax.devices import on_cpu, usable_cores
 
 
 def describe_machine() -> dict[str, Any]:
@@ -18,7 +18,7 @@ def describe_machine() -> dict[str, Any]:
     return {
         "cpu": model[1] if model else platform.processor(),
         "cores": usable_cores(),
-        "device": jax.devices()[0].device_kind,
+        "device": "cpu" if on_cpu() else jax.devices()[0].device_kind,
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "libero_mjx": libero_mjx.__version__,

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import psutil
 
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx.errors import BatchTooLargeError
 
 _dropped: list[None] = []
@@ -38,5 +39,6 @@ def check_fits(envs: int, arrays: Any) -> None:
 
 
 def _capacity() -> int:
-    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()]
+    devices = [] if on_cpu() else jax.local_devices()
+    limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in devices]
     return (sum(limits) or psutil.virtual_memory().total) * jax.process_count()

@@ -12,6 +12,8 @@ import warp as wp
 CHECKS_BOUNDS = wp.config.mode == "debug"
 UNKNOWN_LENGTH = 2**31 - 1 if CHECKS_BOUNDS else 0
 COUNT_AXIS = 1  # the unused entry of a shape in which `packing.opener` leaves the true length
+# Warp's offsets have 32 bits. On a GPU, work that would need more is shared among fewer threads.
+MOST_SCRATCH_BYTES = 2**31 - 1
 
 
 @wp.func(inline=True)

@@ -52,7 +52,7 @@ def lay_out(
     for name, dtype in array_fields(struct).items():
         directory.append((size, lengths[name]))
         size += _aligned(lengths[name] * dtype.itemsize, alignment)
-    return np.array(directory, np.int32), size
+    return np.array(directory, np.int32), int(size)  # Warp takes no NumPy integer as a size
 
 
 class PackedArrays:

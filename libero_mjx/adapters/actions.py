@@ -6,7 +6,7 @@ from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError
 
 
-def on_host(values: object) -> object:
+def to_numpy(values: object) -> object:
     """NumPy cannot read a PyTorch tensor that has a gradient, or that is on a GPU."""
     return values.detach().cpu() if hasattr(values, "detach") else values
 
@@ -15,7 +15,7 @@ def checked_actions(actions: object, *count: int) -> np.ndarray:
     """From a list, or from an array of NumPy, JAX or PyTorch."""
     shape = (*count, ACTION_SIZE)
     try:
-        array = np.asarray(on_host(actions), np.float32)
+        array = np.asarray(to_numpy(actions), np.float32)
     except (TypeError, ValueError):
         raise InvalidValueError(f"Actions must be numbers of shape {shape}.") from None
     if array.shape != shape:

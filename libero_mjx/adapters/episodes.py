@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.adapters.actions import checked_actions
 from libero_mjx.bddl.spec import TaskSpec
@@ -14,21 +15,28 @@ from libero_mjx.env.suite import make_suite
 from libero_mjx.env.task import make
 from libero_mjx.evaluation.run.slots import Scenario, Slots
 from libero_mjx.render.camera import Size, height_and_width
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.sim.placement import place, shares_a_pass
 from libero_mjx.sim.simulator import NO_LIMIT
 
 
-def scenario_for(specs: Sequence[TaskSpec], settings: Mapping[str, Any]) -> Scenario:
+def scenario_for(specs: Sequence[TaskSpec], num_envs: int, settings: Mapping[str, Any]) -> Scenario:
     """Callers make many envs of one task, in a row or side by side. They all compile once."""
     refuse_forked_child()
+    passes = 1 if shares_a_pass(settings) else len(set(map(layout_of, specs)))
+    placement = place(num_envs // passes or 1, settings)
+    settings = placement.applied_to(settings)
     hashable = {key: tuple(x) if isinstance(x, list) else x for key, x in sorted(settings.items())}
-    return _recent(tuple(specs), **hashable)
+    scenario = _recent(tuple(specs), placement.all_on_host, **hashable)
+    placement.announce(scenario.env.engine)
+    return scenario
 
 
 @functools.lru_cache(maxsize=2)  # few, since each may hold hundreds of megabytes of textures
-def _recent(specs: tuple[TaskSpec, ...], **settings: Any) -> Scenario:
-    return Scenario(
-        make(specs[0], **settings) if len(specs) == 1 else make_suite(specs, **settings)
-    )
+def _recent(specs: tuple[TaskSpec, ...], all_on_host: bool, /, **settings: Any) -> Scenario:
+    with on_host(all_on_host):
+        env = make(specs[0], **settings) if len(specs) == 1 else make_suite(specs, **settings)
+    return Scenario(env, all_on_host=all_on_host)
 
 
 class Episodes(Slots):

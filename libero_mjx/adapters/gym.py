@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.names import camera_names
-from libero_mjx.adapters.actions import checked_actions, on_host
+from libero_mjx.adapters.actions import checked_actions, to_numpy
 from libero_mjx.adapters.episodes import Episodes, scenario_for
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import (
@@ -71,7 +72,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         listed: Any = task if is_many else [task]
         if not (specs := catalog.resolve_tasks(listed)):
             raise InvalidValueError("A vector env needs at least one task.")
-        scenario = scenario_for(specs, settings)
+        scenario = scenario_for(specs, self.num_envs, settings)
         task_ids = [env % len(specs) for env in range(num_envs)]
         limits = [scenario.simulator.max_steps[task_id] for task_id in task_ids]
         if max_episode_steps is not None:
@@ -84,7 +85,9 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         self._generators = np.random.default_rng().spawn(num_envs)
 
         first = functools.partial(scenario.simulator.reset_to, scenario.simulator.init_ids[0][0], 0)
-        spaces = {key: _box(x.shape, x.dtype) for key, x in jax.eval_shape(first).obs.items()}
+        with on_host(scenario.all_on_host):
+            shapes = jax.eval_shape(first).obs
+        spaces = {key: _box(x.shape, x.dtype) for key, x in shapes.items()}
         spaces |= {
             f"{name}_rgb": _box((*self._size, 3), np.uint8) for name in self._episodes.cameras
         }
@@ -107,7 +110,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         options = options or {}
         for name in options.keys() - {"reset_mask", "init_id"}:
             raise unknown("option", name, ("reset_mask", "init_id"))
-        mask = np.asarray(on_host(options.get("reset_mask", [True] * self.num_envs)))
+        mask = np.asarray(to_numpy(options.get("reset_mask", [True] * self.num_envs)))
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise InvalidValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
         is_one_seed = isinstance(seed, int | np.integer)
@@ -163,7 +166,10 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
 
     def _observation(self) -> dict[str, Any]:
         pictures = {f"{name}_rgb": x for name, x in self._episodes.pictures().items()}
-        return jax.tree.map(self._export, self._episodes.batch.state.obs | pictures)
+        obs = self._episodes.batch.state.obs | pictures
+        # By way of NumPy, what was simulated on the host comes to JAX's default device.
+        is_apart = self._episodes.scenario.all_on_host
+        return jax.tree.map(self._export, jax.device_get(obs) if is_apart else obs)
 
     def _final_observation(self, ended: np.ndarray) -> Any:
         obs = self._observation()

@@ -106,7 +106,7 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
     def _episodes(self) -> Episodes:
         """Built on first use: LeRobot makes the envs of every task before it runs one."""
         settings = {"protocol": "lerobot", **self._options.settings}
-        scenario = scenario_for([catalog.get_task_spec(self.task)], settings)
+        scenario = scenario_for([catalog.get_task_spec(self.task)], self.num_envs, settings)
         count, cameras = self.num_envs, list(_CAMERAS.values())
         return Episodes(scenario, [0] * count, [None] * count, cameras, self._size)
 

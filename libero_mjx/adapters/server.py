@@ -66,7 +66,7 @@ class Session:
 
     def reset(self, task: Any) -> dict[str, Any]:
         name, seed = _name_and_seed(task)
-        env = scenario_for([catalog.resolve_task(name)], self._settings).env
+        env = scenario_for([catalog.resolve_task(name)], 1, self._settings).env
         ids = env.simulator.init_ids[0]
         return self._move_to(env, env.simulator.reset_to(ids[seed % len(ids)], 0))
 

@@ -100,8 +100,8 @@ def _from_any_source(
             [
                 f"Cannot download {pending[0].path}.",
                 *failures,
-                "Without a network, run `libero-mjx download DIR` on another machine, copy the "
-                "folder here and set LIBERO_MJX_DATA to it.",
+                "Without a network, run `libero-mjx download DIR` on another machine, with "
+                "--cameras if you need pictures. Copy DIR here and set LIBERO_MJX_DATA to it.",
             ]
         )
     )

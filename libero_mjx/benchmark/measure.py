@@ -15,10 +15,12 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 
 from libero_mjx._jax.batching import select
+from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._jax.tables import PyTree, row, stack
+from libero_mjx._util.gpu_memory import leave_gpu_memory_free
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, workloads
 from libero_mjx.env.task import Env, make
-from libero_mjx.physics.settings import ON_HOST
+from libero_mjx.sim.placement import place
 from libero_mjx.state import State, unobserved
 from libero_mjx.training.replay import Recording
 
@@ -28,6 +30,7 @@ class Measurement:
     task: str
     workload: str
     engine: str
+    device: str  # "cpu" or "gpu"
     renderer: str | None  # if cameras are on
     num_envs: int
     steps_per_second: float
@@ -49,17 +52,24 @@ def measure(
         if cores:
             os.sched_setaffinity(0, cores)  # the new process inherits this before it starts threads
         context = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(1, context, _set_up_jax, (settings.get("engine"),)) as pool:
-            return pool.submit(_measure, task, num_envs, seconds, time.time(), settings).result()
+        with ProcessPoolExecutor(1, context, leave_gpu_memory_free) as pool:
+            return pool.submit(
+                _measure_placed, task, num_envs, seconds, time.time(), settings
+            ).result()
     finally:
         if allowed:
             os.sched_setaffinity(0, allowed)
 
 
-def _set_up_jax(engine: str | None) -> None:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Warp allocates beside JAX
-    if engine == "cpu":
-        jax.config.update("jax_platforms", "cpu")
+def _measure_placed(
+    task: str, num_envs: int, seconds: float, started: float, settings: Any
+) -> list[Measurement]:
+    """`fused` by name stays on the GPU at any size, so that it can be measured there."""
+    if settings.get("engine") == "fused":
+        return _measure(task, num_envs, seconds, started, settings)
+    placement = place(num_envs, settings)
+    with on_host(placement.all_on_host):
+        return _measure(task, num_envs, seconds, started, placement.applied_to(settings))
 
 
 def _measure(
@@ -74,8 +84,9 @@ def _measure(
     first_step_seconds = time.time() - started
     peak_memory_bytes = _peak_memory_bytes()  # before the measuring adds its own
 
-    recorder = make(task, engine=ON_HOST, protocol="raw")
-    timelines = {name: Timeline(recorder, episodes) for name, episodes in workloads(task).items()}
+    with on_host():
+        recorder = make(task, on_host=True, protocol="raw")
+        timelines = {name: Timeline(recorder, own) for name, own in workloads(task).items()}
     jax.config.update("jax_enable_compilation_cache", False)
     compilation_cache.reset_cache()
     compile_seconds = _seconds(
@@ -96,6 +107,7 @@ def _measure(
                 task=task,
                 workload=name,
                 engine=env.engine,
+                device="cpu" if on_cpu() or settings.get("on_host") else "gpu",
                 renderer=env.renderer if settings.get("cameras") else None,
                 num_envs=num_envs,
                 steps_per_second=rate,
@@ -173,7 +185,7 @@ def _seconds(action: Callable[[], object]) -> float:
 
 def _peak_memory_bytes() -> int:
     """JAX's and Warp's on the GPU, if there is one, else the process's."""
-    if stats := jax.devices()[0].memory_stats():
+    if not on_cpu() and (stats := jax.devices()[0].memory_stats()):
         import warp
 
         return stats["peak_bytes_in_use"] + warp.get_mempool_used_mem_high("cuda:0")

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._util.archives import read_npz
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.protocols import HOLD_OPEN
 from libero_mjx.scene.compiler import compile_scene
@@ -22,6 +23,11 @@ _RECORDINGS = Path(__file__).with_name("episodes")
 def recorded_episode(task: str) -> Recording:
     """A scripted success, recorded on upstream. There is one for each of `TASKS`."""
     return load_episodes([_RECORDINGS / f"{catalog.stock_name(task)}.npz"])[0]
+
+
+def recorded_last_state(task: str) -> np.ndarray:
+    """Upstream's flat state after that episode."""
+    return read_npz(recorded_episode(task).path)["last_state"]
 
 
 def workloads(task: str) -> dict[str, list[Recording]]:

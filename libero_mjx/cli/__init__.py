@@ -10,10 +10,11 @@ import traceback
 from collections.abc import Sequence
 
 from libero_mjx import __version__
+from libero_mjx._util.gpu_memory import leave_gpu_memory_free
 from libero_mjx.errors import LiberoError, is_from_users_code
 
 _COMMANDS = (
-    "tasks", "check", "smoke", "replay", "view", "bench", "convert", "download",
+    "doctor", "tasks", "check", "smoke", "replay", "view", "bench", "convert", "download",
     "eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual",
     "boss", "chains", "variants", "augment", "events", "event-manifest",
 )  # fmt: skip
@@ -37,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # What follows `run` belongs to the user's script.
     args = parser.parse_args(words if words[:1] == ["run"] else list(map(_hyphenated, words)))
+    leave_gpu_memory_free()
     try:
         return args.run(args)
     except (LiberoError, OSError) as error:

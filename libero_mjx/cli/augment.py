@@ -1,8 +1,9 @@
 """Replay demonstrations in variants of their task, and write those that still succeed."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from libero_mjx import catalog
 from libero_mjx._util.files import read_json, write_json
@@ -10,6 +11,9 @@ from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
+
+if TYPE_CHECKING:
+    from libero_mjx.studies.boss.augmentation import Augmented
 
 _DECISIVE = ("seed", "cameras", "image_size", "engine", "renderer")
 
@@ -28,11 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx._jax.devices import on_cpu
     from libero_mjx.evaluation.run.identity import digest
+    from libero_mjx.render import choice
     from libero_mjx.scene.objects import missing_categories
-    from libero_mjx.studies.boss.augmentation import augment_demonstrations
+    from libero_mjx.studies.boss.augmentation import REPLAYS_AT_ONCE, augment_demonstrations
     from libero_mjx.studies.boss.variants import generate_variants
-    from libero_mjx.training.demonstration_files import load_demonstrations, save_demonstrations
+    from libero_mjx.training.demonstration_files import load_demonstrations
 
     demos = load_demonstrations(args.demonstrations, pictures=False)
     folder = args.output.expanduser()
@@ -55,20 +61,19 @@ def run(args: argparse.Namespace) -> int:
                 f"{path} is of another variant, source or settings. Choose another folder."
             )
     left = [spec for spec, path in notes.items() if not path.exists()]
-    settings = {"cameras": common.cameras(args), "image_size": args.image_size, "seed": args.seed}
-    settings |= common.env_settings(args)
-    if left and settings["cameras"] and args.renderer == "auto":
-        settings["renderer"] = _automatic_renderer(notes.values())
-    with progress_bar("Variants", len(left), True) as advance:
-        for made in augment_demonstrations(demos, left, **settings) if left else ():
-            path = notes[made.variant]
-            # A run that was killed just here left the file without its note.
-            if made.demonstrations and not path.with_suffix(".hdf5").exists():
-                save_demonstrations(path.with_suffix(".hdf5"), made.demonstrations)
-            outcomes = {"success_idx": made.success_idx, "failure_idx": made.failure_idx}
-            origin = {"made_with": recipes[made.variant], "renderer": settings["renderer"]}
-            write_json(path, {"format_version": 1} | origin | outcomes)
-            advance(1)
+    if left:
+        is_automatic = args.renderer == "auto" and args.cameras is not None
+        renderer = _renderer_begun_with(notes.values()) if is_automatic else None
+        asked = argparse.Namespace(**vars(args) | {"renderer": renderer or args.renderer})
+        with common.placed(asked, min(len(demos), REPLAYS_AT_ONCE)) as settings:
+            settings |= {"cameras": common.cameras(args), "image_size": args.image_size}
+            if settings["cameras"] and settings["renderer"] == "auto":
+                settings["renderer"] = choice.automatic(on_cpu())
+            with progress_bar("Variants", len(left), True) as advance:
+                for made in augment_demonstrations(demos, left, seed=args.seed, **settings):
+                    origin = {"made_with": recipes[made.variant], "renderer": settings["renderer"]}
+                    _save(made, notes[made.variant], origin)
+                    advance(1)
 
     kept = {spec.name: len(read_json(path)["success_idx"]) for spec, path in notes.items()}
     if args.json:
@@ -81,11 +86,20 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _automatic_renderer(notes: Iterable[Path]) -> str:
-    """A run keeps the one that it began with."""
-    from libero_mjx.render import choice, gl_context
+def _save(made: "Augmented", note: Path, origin: Mapping[str, object]) -> None:
+    from libero_mjx.training.demonstration_files import save_demonstrations
+
+    # A run that was killed just here left the file without its note.
+    if made.demonstrations and not note.with_suffix(".hdf5").exists():
+        save_demonstrations(note.with_suffix(".hdf5"), made.demonstrations)
+    outcomes = {"success_idx": made.success_idx, "failure_idx": made.failure_idx}
+    write_json(note, {"format_version": 1, **origin, **outcomes})
+
+
+def _renderer_begun_with(notes: Iterable[Path]) -> str | None:
+    from libero_mjx.render import gl_context
 
     if (note := next(filter(Path.exists, notes), None)) is None:
-        return choice.automatic(stays_on_gpu=False)
+        return None
     # A note that names none is from a release in which `auto` meant this.
     return read_json(note).get("renderer") or ("opengl" if gl_context.backend() else "warp")

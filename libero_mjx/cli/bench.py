@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--num-envs",
         type=common.integers,
-        help="batch sizes; default: 1,128 on cpu, 256,1024,4096 on a GPU",
+        help="batch sizes; default: 1,128 on cpu, 512,1024,4096 on a GPU",
     )
     parser.add_argument("--seconds", type=common.count, default=3, help="to time each workload for")
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="draw the throughput")
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     settings |= {key: getattr(args, key) for key in ("cameras", "deterministic", "graph_mode")}
     results = []
     for task in tasks:
-        for num_envs in args.num_envs or ([256, 1024, 4096] if on_gpu else [1, 128]):
+        for num_envs in args.num_envs or ([512, 1024, 4096] if on_gpu else [1, 128]):
             print(f"Measuring {task} with {num_envs} env(s)", file=sys.stderr)
             results += measure(task, num_envs, args.seconds, **settings)
 
@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
                     "Task": r.task,
                     "Actions": r.workload,
                     "Engine": r.engine + (f" + {r.renderer}" if r.renderer else ""),
+                    "On": r.device,
                     "Envs": r.num_envs,
                     "Steps/s": f"{r.steps_per_second:,.0f}",
                     "Compile": f"{r.compile_seconds:.1f} s",
@@ -75,5 +76,6 @@ def run(args: argparse.Namespace) -> int:
         from libero_mjx.benchmark.plot import plot
 
         hardware = machine["device"] if on_gpu else f"{machine['cpu']}, {machine['cores']} cores"
-        plot(results, f"Engine {results[0].engine} on {hardware}", args.plot)
+        engines = " and ".join(dict.fromkeys(r.engine for r in results))
+        plot(results, f"Engine {engines} on {hardware}", args.plot)
     return 0

@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> int:
     require_extra("h5py", "train")
     from libero_mjx.env.task import make
     from libero_mjx.training import collect_demonstrations, save_demonstrations
+    from libero_mjx.training.collect import ATTEMPTS_AT_ONCE
 
     specs = catalog.resolve_any(common.tasks(args))
     paths = [args.output / f"{spec.name}_demo.hdf5" for spec in specs]
@@ -34,11 +35,14 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidValueError(f"{taken[0]} exists, or would be written twice.")
     args.output.mkdir(parents=True, exist_ok=True)
     written = []
-    with progress_bar("Demonstrations", len(specs) * args.episodes, shown=True) as advance:
+    with (
+        common.placed(args, ATTEMPTS_AT_ONCE) as settings,
+        progress_bar("Demonstrations", len(specs) * args.episodes, shown=True) as advance,
+    ):
         for spec, path in zip(specs, paths, strict=True):
             try:
                 demos = collect_demonstrations(
-                    make(spec, **common.env_settings(args)),
+                    make(spec, **settings),
                     args.episodes,
                     seed=args.seed,
                     noise=args.noise,

@@ -1,9 +1,10 @@
 """Arguments and output that the commands share. Commands import JAX only once they run."""
 
 import argparse
+import contextlib
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,21 @@ def add_video_arguments(parser: argparse.ArgumentParser) -> None:
 
 def env_settings(args: argparse.Namespace) -> dict[str, Any]:
     return {"engine": args.engine, "max_contacts": args.max_contacts, "renderer": args.renderer}
+
+
+@contextlib.contextmanager
+def placed(args: argparse.Namespace, envs: int) -> Iterator[dict[str, Any]]:
+    """Gives the settings for `envs` in one scene, and keeps JAX on the host if they are few."""
+    from libero_mjx._jax.devices import on_host
+    from libero_mjx.physics.settings import EngineSettings
+    from libero_mjx.sim.placement import place
+
+    settings = env_settings(args)
+    placement = place(envs, settings)
+    stock_engine = EngineSettings(args.engine, on_host=placement.physics_on_host).chosen_for(())
+    placement.announce(stock_engine)
+    with on_host(placement.all_on_host):
+        yield placement.applied_to(settings)
 
 
 def print_json(result: object) -> None:

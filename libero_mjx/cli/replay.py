@@ -23,15 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from libero_mjx.env.suite import make_suite
     from libero_mjx.render.video import Film
+    from libero_mjx.scene.layout import layout_of
     from libero_mjx.training.replay import load_episodes, replay, specs_of
 
     if args.repeats < 0:
         raise InvalidValueError(f"--repeats must be 0 or more, not {args.repeats}.")
     episodes = load_episodes(args.paths, args.task_name)
-    suite = make_suite(specs_of(episodes), protocol="raw", **common.env_settings(args))
-    film = Film(suite.simulator.cameras, args.video, args.camera, args.size)
-    results = replay(suite, episodes, args.repeats, watch=film.add)
-    video = film.save()
+    specs = specs_of(episodes)
+    with common.placed(args, len(episodes) // len(set(map(layout_of, specs)))) as settings:
+        suite = make_suite(specs, protocol="raw", **settings)
+        film = Film(suite.simulator.cameras, args.video, args.camera, args.size)
+        results = replay(suite, episodes, args.repeats, watch=film.add)
+        video = film.save()
     reached, faults = sum(r.success for r in results), sum(r.fault for r in results)
     if args.json:
         rows = list(map(dataclasses.asdict, results))

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from libero_mjx.cli.common import add_engine_arguments, add_renderer_argument, count, env_settings
+from libero_mjx.cli.common import add_engine_arguments, add_renderer_argument, count, placed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,5 +22,6 @@ def run(args: argparse.Namespace) -> int:
         from libero_mjx.adapters.server import Session, serve
 
         size = None if args.no_images else args.image_size
-        serve(Session(size, env_settings(args)), sys.stdin.buffer, replies)
+        with placed(args, 1) as settings:
+            serve(Session(size, settings), sys.stdin.buffer, replies)
     return 0

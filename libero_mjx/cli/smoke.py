@@ -3,6 +3,7 @@
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
@@ -31,6 +32,12 @@ def run(args: argparse.Namespace) -> int:
             f"--init-ids gives {len(args.init_ids)} id(s) ({','.join(map(str, args.init_ids))}), "
             f"but --num-envs is {args.num_envs}. Give one id an env, or leave --num-envs out."
         )
+    count = len(args.init_ids) if args.init_ids else args.num_envs or 2
+    with common.placed(args, count) as settings:
+        return _smoke(args, count, settings)
+
+
+def _smoke(args: argparse.Namespace, count: int, settings: dict[str, Any]) -> int:
     import jax
     import numpy as np
 
@@ -38,8 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.env.task import make
     from libero_mjx.render.video import Film
 
-    env = make(args.task_name, bundle_root=args.bundle_root, **common.env_settings(args))
-    count = len(args.init_ids) if args.init_ids else args.num_envs or 2
+    env = make(args.task_name, bundle_root=args.bundle_root, **settings)
     # A batch that is too large is refused here, before any of it is made.
     jax.eval_shape(jax.vmap(env.reset_to), jax.ShapeDtypeStruct((count,), np.int32))
     init_ids = args.init_ids or np.resize(env.init_ids, count).tolist()

@@ -11,13 +11,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from libero_mjx._jax.devices import on_host
     from libero_mjx.env import viewer
     from libero_mjx.env.task import make
-    from libero_mjx.physics.settings import ON_HOST
 
     viewer.require_display()
-    env = make(args.task, engine=ON_HOST, bundle_root=args.bundle_root)
-    state = env.reset_to(next(iter(env.init_ids), 0) if args.init_id is None else args.init_id)
-    print(env.instruction)
-    viewer.show(env, state)
+    with on_host():
+        env = make(args.task, on_host=True, bundle_root=args.bundle_root)
+        state = env.reset_to(next(iter(env.init_ids), 0) if args.init_id is None else args.init_id)
+        print(env.instruction)
+        viewer.show(env, state)
     return 0

@@ -1,105 +1,79 @@
-"""From an action to the actuators' inputs, at every physics substep."""
+"""The controller's settings, and what it is told at each step. Its equations are in the kernel."""
 
-import functools
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.batching import for_each_tile
-from libero_mjx.control import osc
-from libero_mjx.control.arm import Arm, Dynamics, as_lanes
 from libero_mjx.scene import panda
 
 ACTION_SIZE = 7
-# From a packed `Command` and the robot's 9 positions and 7 velocities, to the next packed `Command`
-# and the actuators' 9 inputs. Each is a matrix with one column for each env.
-Substep = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]
+METRES_PER_UNIT = 0.05
+RADIANS_PER_UNIT = 0.5
+
+# The columns of a packed `Command`, after the action. The last two are kept between substeps.
+IS_ABSOLUTE, JUST_RESET, GRIPPER, TARGET_ROT = range(ACTION_SIZE, ACTION_SIZE + 4)
+TARGET_POS = TARGET_ROT + 9
+HAS_TARGET = TARGET_POS + 3
+COMMAND_SIZE = HAS_TARGET + 1
+
+
+class Gains(NamedTuple):
+    """The defaults are upstream's."""
+
+    stiffness: float = 150.0
+    posture_stiffness: float = 10.0
+    metres_per_unit: float = METRES_PER_UNIT
+    radians_per_unit: float = RADIANS_PER_UNIT
+    gripper_step: float = 0.01  # of its command, at each substep
+    home: tuple[float, ...] = tuple(panda.HOME.tolist())
 
 
 class Command(NamedTuple):
-    """What the controller carries from one substep to the next, with envs on the last axis."""
+    """An action for each env of a batch, and what the controller remembers of the last one."""
 
     action: jax.Array
-    is_new_action: jax.Array
-    target: osc.Target
-    gripper: jax.Array  # from -1, open, to 1, closed
+    is_absolute: jax.Array
     just_reset: jax.Array
+    gripper: jax.Array  # from -1, open, to 1, closed
+    target_rot: jax.Array
 
     def pack(self) -> jax.Array:
-        """As one array, since each array in a loop costs XLA time at every turn."""
-        envs = len(self.gripper)
-        return jnp.vstack(
-            [leaf.reshape(math.prod(leaf.shape[:-1]), envs) for leaf in jax.tree.leaves(self)]
+        """One row for each env, which is how the engines take it."""
+        count = len(self.action)
+        unaimed = jnp.zeros((count, COMMAND_SIZE - TARGET_POS))
+        columns = [*self[:-1], self.target_rot.reshape(count, 9), unaimed]
+        return jnp.column_stack(columns).astype(jnp.float32)
+
+    def after(self, packed: jax.Array) -> "Command":
+        """With the memory of the rows that an engine gave back."""
+        return self._replace(
+            just_reset=jnp.zeros_like(self.just_reset),
+            gripper=packed[:, GRIPPER],
+            target_rot=packed[:, TARGET_ROT:TARGET_POS].reshape(self.target_rot.shape),
         )
 
-    @classmethod
-    def unpack(cls, packed: jax.Array) -> "Command":
-        action, is_new, pos, rot, gripper, just_reset = jnp.split(
-            packed, np.cumsum([7, 1, 3, 9, 1])
-        )
-        target = osc.Target(pos, rot.reshape(3, 3, packed.shape[-1]))
-        return cls(action, is_new[0] != 0, target, gripper[0], just_reset[0] != 0)
+
+class ArmTerms(NamedTuple):
+    grip_pos: np.ndarray  # from the robot's base
+    grip_rot: np.ndarray
+    jacobian: np.ndarray  # of the grip site: 6 x 7, with translation first
+    mass: np.ndarray
 
 
 class Controller:
-    """`cpu` and `mjx` call its substeps. `fused` reads `gains` and `at_home`, and has its own."""
+    """robosuite's OSC_POSE. Like it, the first substep after a reset uses the terms `at_home`."""
 
-    def __init__(self, model: mujoco.MjModel, gains: osc.Gains) -> None:
+    def __init__(self, model: mujoco.MjModel, gains: Gains) -> None:
         self.gains = gains
-        self.at_home = _dynamics_at(model, gains.home)
-        self._arm = Arm(model)
-        self._at_home = Dynamics(*map(as_lanes, self.at_home))
-        self._low, self._high = np.array(model.actuator_ctrlrange.T, np.float32)[..., None]
-        self.home_rot = np.asarray(self._at_home.grip_rot[..., 0])
-        self._substeps = {
-            absolute: for_each_tile(functools.partial(self._substep, absolute))
-            for absolute in (False, True)
-        }
-
-    def substep_for(self, absolute: bool) -> Substep:
-        return self._substeps[absolute]
-
-    def _substep(
-        self, absolute: bool, packed: jax.Array, robot: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        command = Command.unpack(packed)
-        qpos, qvel = jnp.split(robot, [panda.ROBOT.stop])
-        arm = self._arm.dynamics(qpos, qvel)
-        # Upstream's controller still holds the home pose's terms in the first substep after a
-        # reset, all but the bias. Without this the arm ends 1e-2 rad from upstream's.
-        arm, q, qvel = jax.tree.map(
-            lambda stale, live: jnp.where(command.just_reset, stale, live),
-            (self._at_home._replace(bias=arm.bias), self.gains.home_lanes, 0.0),
-            (arm, qpos[panda.ARM], qvel),
-        )
-        target = jax.tree.map(
-            lambda new, old: jnp.where(command.is_new_action, new, old),
-            osc.aim_at(command.action)
-            if absolute
-            else osc.aim(self.gains, arm, command.target.rot, command.action),
-            command.target,
-        )
-        gripper = jnp.clip(
-            command.gripper + self.gains.gripper_step * jnp.sign(command.action[6]), -1, 1
-        )
-        half_opening = (1 - gripper) / 2 * self._high[panda.FINGERS][0]
-        ctrl = jnp.vstack(
-            [osc.torques(self.gains, arm, q, qvel, target), half_opening, -half_opening]
-        )
-        never = jnp.zeros_like(command.just_reset)
-        return (
-            Command(command.action, never, target, gripper, never).pack(),
-            jnp.clip(ctrl, self._low, self._high),
-        )
+        self.at_home = arm_terms(model, gains.home)
+        self.home_rot = self.at_home.grip_rot.astype(np.float32)
 
 
-def _dynamics_at(model: mujoco.MjModel, joints: Sequence[float]) -> Dynamics:
-    """Of one env at rest, as NumPy arrays, and without the bias."""
+def arm_terms(model: mujoco.MjModel, joints: Sequence[float]) -> ArmTerms:
     data = mujoco.MjData(model)
     data.qpos[panda.ARM] = joints
     mujoco.mj_kinematics(model, data)
@@ -109,11 +83,9 @@ def _dynamics_at(model: mujoco.MjModel, joints: Sequence[float]) -> Dynamics:
     jacobian, mass = np.zeros((6, model.nv)), np.zeros((model.nv, model.nv))
     mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], grip.id)
     mujoco.mj_fullM(model, data, mass)
-    terms: tuple[Any, ...] = (
+    return ArmTerms(
         grip.xpos - data.body(panda.BASE_BODY).xpos,
-        grip.xmat.reshape(3, 3),
+        grip.xmat.reshape(3, 3).copy(),
         jacobian[:, panda.ARM],
         mass[panda.ARM, panda.ARM],
-        np.zeros(7),
     )
-    return Dynamics(*terms)

@@ -61,8 +61,8 @@ def make(
         image_size: Of those pictures: one number, or (height, width).
         renderer: `"raster"`, `"opengl"`, `"opengl_fast"`, `"warp"`, `"warp_fast"` or `"auto"`. See
             docs/cameras.md.
-        **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic` and
-            `graph_mode`. See docs/engines.md.
+        **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic`, `graph_mode`,
+            and `on_host` for a small batch beside a GPU. See docs/engines.md.
     """
     settings = SimulatorSettings(
         engine=EngineSettings.from_arguments(engine, engine_settings),
@@ -100,7 +100,7 @@ class Env(BaseEnv):
     @functools.cached_property
     def mjx_model(self) -> "mjx.Model":
         """Gives the scene as an `mjx.Model` for Warp."""
-        from libero_mjx.physics.mjx import put_model
+        from libero_mjx.physics.mjx.model import put_model
 
         with jax.ensure_compile_time_eval():
             return put_model(self.mj_model)

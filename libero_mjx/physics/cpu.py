@@ -1,4 +1,4 @@
-"""The `cpu` engine, which is the reference: MuJoCo's C engine, called at every substep."""
+"""The `cpu` engine, which is the reference: MuJoCo's C engine, in one call a control step."""
 
 import copy
 import math
@@ -6,15 +6,16 @@ import threading
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from libero_mjx._jax.tables import pad_to
-from libero_mjx.control.controller import Command, Controller
+from libero_mjx._jax.tables import take
+from libero_mjx.control.controller import Controller
 from libero_mjx.faults import Fault
-from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Advanced, Physics, robot_state
+from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Advanced, Physics
+from libero_mjx.physics.fused.robot import drive_on_host, robot_tables
+from libero_mjx.physics.fused.tables import Tables
 from libero_mjx.physics.scaled_model import ScaledModel
 
 _AT_ONCE = 64  # simulations of a scene
@@ -27,53 +28,31 @@ class CpuEngine:
     def __init__(
         self, models: Sequence[mujoco.MjModel], controller: Controller, threads: int
     ) -> None:
-        self._scenes = [_Scene(model, threads) for model in models]
-        self._controller = controller
+        robot = robot_tables(controller)
+        self._scenes = [_Scene(model, robot, threads) for model in models]
 
-    def advance(
-        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
-    ) -> Advanced:
-        control = self._controller.substep_for(absolute)
-        # What float32 leaves out of each value goes along, so that substeps lose nothing.
-        rates = (pad_to(rate, physics.qpos.shape) for rate in (physics.qvel, physics.warm_start))
-        motion = jnp.stack([physics.qpos, *rates])
-        motion = jnp.stack([motion, jnp.zeros_like(motion)])
-
-        def substep(
-            _: jax.Array, carry: tuple[jax.Array, jax.Array, jax.Array]
-        ) -> tuple[jax.Array, jax.Array, jax.Array]:
-            motion, memory, fault = carry
-            memory, ctrl = control(memory, robot_state(motion[0, 0], motion[0, 1]))
-            running = jnp.where(fault == Fault.NONE, scene, SKIPPED)
-            inputs = running, ctrl.T, motion, physics.scales, physics.fixture_poses
-            motion, new_fault = jax.pure_callback(self._substep, (motion, fault), *inputs)
-            return motion, memory, fault + new_fault
-
-        carry = motion, command.pack(), jnp.zeros(len(scene), jnp.int32)
-        motion, memory, fault = jax.lax.fori_loop(0, SUBSTEPS, substep, carry)
-        qvel, warm_start = motion[0, 1:, :, : physics.qvel.shape[1]]
-        moved = physics._replace(
-            qpos=motion[0, 0], qvel=qvel, warm_start=warm_start, sleep=jnp.zeros_like(physics.sleep)
-        )
-        return Advanced(moved, Command.unpack(memory), fault)
+    def advance(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
+        like = Advanced(physics, commands, fault=scene)
+        return jax.pure_callback(self._advance_on_host, like, scene, physics, commands)
 
     @np.errstate(over="ignore", invalid="ignore")  # a simulation that blew up is a fault
-    def _substep(self, *inputs: jax.Array) -> tuple[np.ndarray, np.ndarray]:
-        scenes, ctrl, parts, scales, fixture_poses = map(np.asarray, inputs)
-        motion, fault = parts.sum(axis=0, dtype=np.float64), np.zeros(len(scenes), np.int32)
-        for scene in np.unique(scenes[scenes != SKIPPED]):
-            envs = np.flatnonzero(scenes == scene)
+    def _advance_on_host(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
+        scenes = np.asarray(scene)
+        result = jax.tree.map(np.array, Advanced(physics, commands, fault=scene))
+        result.physics.sleep[:] = result.fault[:] = 0
+        for index in np.unique(scenes[scenes != SKIPPED]):
+            envs = np.flatnonzero(scenes == index)
             for rows in np.array_split(envs, math.ceil(len(envs) / _AT_ONCE)):
-                motion[:, rows], fault[rows] = self._scenes[scene].step(
-                    motion[:, rows], ctrl[rows], scales[rows], fixture_poses[rows]
-                )
-        rounded = motion.astype(np.float32)
-        return np.stack([rounded, motion - rounded], dtype=np.float32), fault
+                part = take(result, rows)
+                self._scenes[index].advance(*part)
+                for whole, moved in zip(*map(jax.tree.leaves, (result, part)), strict=True):
+                    whole[rows] = moved
+        return result
 
 
 class _Scene:
-    def __init__(self, model: mujoco.MjModel, threads: int) -> None:
-        self._model = copy.copy(model)
+    def __init__(self, model: mujoco.MjModel, robot: Tables, threads: int) -> None:
+        self._model, self._robot = copy.copy(model), robot
         # A simulation that blows up must show as a fault, not come back as a fresh one.
         self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         self._scaled = ScaledModel(model)
@@ -81,35 +60,50 @@ class _Scene:
         self._batches: dict[bool, Batch] = {}  # by whether their physics is varied
         self._lock = threading.Lock()  # programs may run side by side
 
-    def step(
-        self, motion: np.ndarray, ctrl: np.ndarray, scales: np.ndarray, fixture_poses: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One substep. `motion` is qpos, qvel and the warm start. Returns it, and the faults."""
-        count, model, is_varied = len(ctrl), self._model, bool((scales != 1).any())
+    def advance(self, physics: Physics, commands: np.ndarray, fault: np.ndarray) -> None:
+        """One control step, in place, on NumPy arrays."""
+        count = len(commands)
         with self._lock:
-            if is_varied not in self._batches:
-                self._batches[is_varied] = Batch(model, _AT_ONCE, self._threads)
-            batch = self._batches[is_varied]
-            if is_varied:
-                for name, values in self._scaled.fields(scales.astype(np.float64)).items():
-                    if values.size:
-                        batch.expand(name)[:count] = values
+            batch = self._batch_for(physics)
             fields = batch.qpos[:count], batch.qvel[:count], batch.qacc_warmstart[:count]
-            for field, values in zip(fields, motion, strict=True):
+            motion = list(
+                zip(fields, (physics.qpos, physics.qvel, physics.warm_start), strict=True)
+            )
+            for field, values in motion:
                 field[:] = values[:, : field.shape[1]]
-            batch.ctrl[:count] = ctrl
-            if model.nmocap:
-                batch.mocap_pos[:count] = fixture_poses[:, : model.nmocap, :3]
-                batch.mocap_quat[:count] = fixture_poses[:, : model.nmocap, 3:]
-
-            before, fault = batch.warning[:count, :, 1].copy(), np.zeros(count, np.int32)
-            try:
-                batch.step(np.arange(count))
-            except SimulationError as error:  # its arena is full
-                fault[error.ids] = Fault.NO_ROOM_FOR_CONTACTS
-            warned = batch.warning[:count, :, 1] > before
-            fault[warned[:, _FULL].any(axis=1)] = Fault.NO_ROOM_FOR_CONTACTS
-            fault[warned[:, _BAD].any(axis=1)] = Fault.NOT_FINITE
-            for field, values in zip(fields, motion, strict=True):
+            for _ in range(SUBSTEPS):
+                batch.ctrl[:count] = drive_on_host(self._robot, *fields[:2], commands)
+                _substep(batch, fault)
+            for field, values in motion:
                 values[:, : field.shape[1]] = field
-        return motion, fault
+
+    def _batch_for(self, physics: Physics) -> Batch:
+        """With the envs' masses, friction and fixtures."""
+        count, model = len(physics.qpos), self._model
+        is_varied = bool((physics.scales != 1).any())
+        if is_varied not in self._batches:
+            self._batches[is_varied] = Batch(model, _AT_ONCE, self._threads)
+        batch = self._batches[is_varied]
+        if is_varied:
+            for name, values in self._scaled.fields(physics.scales.astype(np.float64)).items():
+                if values.size:
+                    batch.expand(name)[:count] = values
+        if model.nmocap:
+            batch.mocap_pos[:count] = physics.fixture_poses[:, : model.nmocap, :3]
+            batch.mocap_quat[:count] = physics.fixture_poses[:, : model.nmocap, 3:]
+        return batch
+
+
+def _substep(batch: Batch, fault: np.ndarray) -> None:
+    """Steps the simulations that have no fault, and notes new faults."""
+    count, sound = len(fault), np.flatnonzero(fault == Fault.NONE)
+    if not len(sound):
+        return
+    before = batch.warning[:count, :, 1].copy()
+    try:
+        batch.step(sound)
+    except SimulationError as error:  # its arena is full
+        fault[error.ids] = Fault.NO_ROOM_FOR_CONTACTS
+    warned = batch.warning[:count, :, 1] > before
+    fault[warned[:, _FULL].any(axis=1)] = Fault.NO_ROOM_FOR_CONTACTS
+    fault[warned[:, _BAD].any(axis=1)] = Fault.NOT_FINITE

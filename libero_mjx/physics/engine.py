@@ -6,11 +6,9 @@ from typing import NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from libero_mjx.control.controller import Command
-from libero_mjx.scene import panda
-
 SUBSTEPS = 25
 SKIPPED = -1  # in place of an env's scene
+LARGEST_VALUE = 1e10  # as in MuJoCo's own check
 
 
 class Physics(NamedTuple):
@@ -27,26 +25,19 @@ class Physics(NamedTuple):
 
 class Advanced(NamedTuple):
     physics: Physics
-    command: Command
+    commands: jax.Array  # a packed `Command`
     fault: jax.Array  # a `Fault` for each env
 
 
 class Engine(Protocol):
     """It is built from some scenes and a `Controller`."""
 
-    def advance(
-        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
-    ) -> Advanced:
+    def advance(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
         """Runs `SUBSTEPS` substeps. The results of a skipped or a faulted env mean nothing."""
         ...
 
 
-def robot_state(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
-    """What the JAX controller reads, with one column for each env."""
-    return jnp.hstack([qpos[:, panda.ROBOT], qvel[:, panda.ARM]]).T
-
-
 def is_sound(*arrays: jax.Array) -> jax.Array:
-    """For each env, whether its values are numbers that MuJoCo's own check would accept."""
-    flags = [jnp.all(abs(array) < 1e10, axis=range(1, array.ndim)) for array in arrays]
+    """For each env, whether its values are numbers of a size that a simulation can have."""
+    flags = [jnp.all(abs(array) < LARGEST_VALUE, axis=range(1, array.ndim)) for array in arrays]
     return functools.reduce(jnp.logical_and, flags)

@@ -5,22 +5,18 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
-
-from libero_mjx._jax.batching import can_call_host, on_cpu, require_host, usable_cores
+from libero_mjx._jax.devices import can_call_host, require_host, usable_cores
+from libero_mjx._jax.groups import shares_of
 from libero_mjx._util.names import ENGINES, GRAPH_MODES
+from libero_mjx._warp.cuda import require_warp_on_device, warp_has_gpu
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Controller
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
-from libero_mjx.physics.buffers import default_max_contacts
-from libero_mjx.physics.cpu import CpuEngine
 from libero_mjx.physics.engine import Engine
 from libero_mjx.physics.fused_limits import refusal_of_fused
+from libero_mjx.physics.mjx.buffers import default_max_contacts
 from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.scene.scenes import Scenes
-
-# In place of an engine's name, for this package's own small or repeatable work.
-ON_HOST = "auto, on the host"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +29,7 @@ class EngineSettings:
     num_threads: int | None = None
     deterministic: bool = False
     graph_mode: str = "warp"
+    on_host: bool = False
 
     @classmethod
     def from_arguments(cls, engine: str, others: Mapping[str, Any]) -> "EngineSettings":
@@ -45,10 +42,10 @@ class EngineSettings:
         return cls(engine, **others)
 
     def __post_init__(self) -> None:
-        for name in ("sleep", "deterministic"):
+        for name in ("sleep", "deterministic", "on_host"):
             if (value := getattr(self, name)) not in (True, False):
                 raise InvalidValueError(f"{name} must be True or False, not {value!r}.")
-        if self.engine not in (*ENGINES, ON_HOST):
+        if self.engine not in ENGINES:
             raise unknown("engine", self.engine, ENGINES)
         if self.graph_mode not in GRAPH_MODES:
             raise unknown("graph mode", self.graph_mode, GRAPH_MODES)
@@ -68,7 +65,7 @@ class EngineSettings:
         """The name of the engine that runs these tasks."""
         if self.engine in ("cpu", "mjx"):
             return self.engine
-        if self.engine == "auto" and "cuda" in jax.devices()[0].client.platform_version.lower():
+        if self.engine == "auto" and not self.on_host and warp_has_gpu():
             return "mjx"
         refusal = refusal_of_fused(specs)
         if not refusal:
@@ -77,9 +74,6 @@ class EngineSettings:
             raise InvalidValueError(f"{refusal} Use the engine 'cpu'.")
         warnings.warn(f"{refusal} The far slower 'cpu' takes its place.", stacklevel=1)
         return "cpu"
-
-    def uses_gpu(self, specs: Sequence[TaskSpec]) -> bool:
-        return not on_cpu() and (self.engine == "fused" or self.chosen_for(specs) == "mjx")
 
     def room_for_contacts(self, scenes: Scenes) -> int:
         """In each env."""
@@ -90,13 +84,15 @@ class EngineSettings:
         # With `auto`, a small value was meant for the pool of `mjx`.
         return max(self.max_contacts or 0, LEAST_CONTACTS)
 
-    def build(self, scenes: Scenes, controller: Controller) -> Engine:
+    def build(self, scenes: Scenes, controller: Controller, mixes_scenes: bool = True) -> Engine:
+        """`mixes_scenes` is false if each batch will hold envs of one scene alone."""
         engine, threads = self.chosen_for(scenes.specs), self.threads
+        # Imported late: Warp takes seconds to load.
         if engine == "cpu":
             require_host("The engine 'cpu'")
-            return CpuEngine(scenes.models, controller, threads)
+            from libero_mjx.physics.cpu import CpuEngine
 
-        # Imported late: Warp takes seconds to load.
+            return CpuEngine(scenes.models, controller, threads)
         if engine == "fused":
             from libero_mjx.physics.fused.engine import FusedEngine
 
@@ -106,10 +102,11 @@ class EngineSettings:
                 max_contacts=self.room_for_contacts(scenes),
                 sleep=self.sleep,
                 threads=threads,
-                on_host=self.engine != "fused" and can_call_host(),
+                on_host=(self.on_host or not warp_has_gpu()) and can_call_host(),
             )
-        from libero_mjx.physics.mjx import MjxEngine, WarpScene
+        require_warp_on_device("The engine 'mjx'")
+        from libero_mjx.physics.mjx.engine import MjxEngine, MjxSettings
 
-        options = self.max_contacts, self.deterministic, self.graph_mode
-        warp_scenes = [WarpScene(model, *options) for model in scenes.models]
-        return MjxEngine(warp_scenes, controller, scenes.of_task)
+        settings = MjxSettings(self.max_contacts, self.sleep, self.deterministic, self.graph_mode)
+        shares = shares_of(scenes.of_task) if mixes_scenes else [1.0] * len(scenes.models)
+        return MjxEngine(scenes.models, controller, settings, shares)

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from libero_mjx._jax.batching import for_each_env, over_envs, require_host
+from libero_mjx._jax.batching import for_each_env, over_envs
+from libero_mjx._jax.devices import on_cpu, require_host
 from libero_mjx._jax.tables import row
 from libero_mjx._util.names import RENDERERS, camera_names
+from libero_mjx._warp.cuda import require_warp_on_device
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, UnknownNameError, unknown
 from libero_mjx.render import choice, gl_context
 from libero_mjx.render.camera import Camera, Size, checked_camera, height_and_width, varied_camera
@@ -36,9 +38,7 @@ class CameraSettings(NamedTuple):
 
 
 class Cameras:
-    def __init__(
-        self, scenes: Scenes, settings: CameraSettings, engine_is_on_gpu: bool, threads: int
-    ) -> None:
+    def __init__(self, scenes: Scenes, settings: CameraSettings, threads: int) -> None:
         observed, size, renderer = settings
         if renderer not in RENDERERS:
             raise unknown("renderer", renderer, RENDERERS)
@@ -47,7 +47,7 @@ class Cameras:
             gl_context.require()
         self._scenes = scenes
         self._asked_for = renderer
-        self._engine_is_on_gpu, self._threads = engine_is_on_gpu, threads
+        self._is_on_cpu, self._threads = on_cpu(), threads
         appearances = list(map(appearance_of, scenes.specs))
         distinct = list(dict.fromkeys(appearances))
         self._specs = [scenes.specs[appearances.index(each)] for each in distinct]
@@ -63,7 +63,7 @@ class Cameras:
     @functools.cached_property
     def renderer(self) -> str:
         is_named = self._asked_for != "auto"
-        return self._asked_for if is_named else choice.automatic(self._engine_is_on_gpu)
+        return self._asked_for if is_named else choice.automatic(self._is_on_cpu)
 
     @property
     def geom_names(self) -> tuple[tuple[str, ...], ...]:
@@ -139,6 +139,8 @@ class Cameras:
 
     @functools.cached_property
     def _loaded(self) -> tuple[Layout, Renderer]:
+        if not self.renderer.startswith("opengl"):
+            require_warp_on_device(f"The renderer {self.renderer!r}")
         return load(self._specs, self._scene_of_task, self.names, self.renderer, self._threads)
 
     def _locate_camera(self, name: str, view: "_View") -> Camera:

@@ -18,11 +18,27 @@ import mujoco
 context = mujoco.GLContext(1, 1)
 context.make_current()
 mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 50).free()
+from OpenGL import GL
+print(GL.glGetString(GL.GL_RENDERER).decode())
 """
 
 
-@functools.cache
 def backend() -> str | None:
+    return _probed()[0]
+
+
+def driver() -> str:
+    """What OpenGL calls its renderer, such as the name of a GPU."""
+    return _probed()[1]
+
+
+def draws_on_gpu() -> bool:
+    """EGL falls back on Mesa's software without a word, as in a container with no graphics."""
+    return bool(backend()) and not any(name in driver() for name in ("llvmpipe", "softpipe"))
+
+
+@functools.cache
+def _probed() -> tuple[str | None, str]:
     """The first backend that works. Each is tried in a child, since a process can load only one."""
     chosen = (
         os.environ.get("MUJOCO_GL", "").lower() or os.environ.get("PYOPENGL_PLATFORM", "").lower()
@@ -31,8 +47,8 @@ def backend() -> str | None:
         environment = os.environ | {"MUJOCO_GL": name}
         probe = subprocess.run([sys.executable, "-c", _PROBE], env=environment, capture_output=True)
         if probe.returncode == 0:
-            return name
-    return None
+            return name, probe.stdout.decode(errors="replace").strip()
+    return None, ""
 
 
 def require() -> None:

@@ -19,12 +19,14 @@ import numpy as np
 import warp as wp
 from mujoco.mjx.third_party import mujoco_warp as mjw
 
-from libero_mjx._jax.groups import by_scene
+from libero_mjx._jax.groups import by_scene, shares_of
 from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.render.camera import Camera
 from libero_mjx.render.detail import prefilter_textures, triangle_areas
 from libero_mjx.render.stage import DRAWN_GROUP, FORMATS, OUT_OF_SIGHT, Shot, drawn_geoms
 
+# This many take half a gigabyte. Sixteen times as many would not fit in one array of Warp's.
+_PIXELS_AT_ONCE = 2**26
 _LARGE_TRIANGLE = 0.02  # m²
 
 # JAX keeps what it calls for good, so it gets only a number, and memory goes when the env does.
@@ -60,7 +62,7 @@ class WarpRenderer:
     ) -> None:
         quieten_warp()
         self._smooth = smooth
-        self._scene_of_task = scene_of_task
+        self._shares = shares_of(scene_of_task)
         self._models = models
         self._tracers: dict[tuple[int, tuple[int, int], str], _Tracer] = {}
 
@@ -71,9 +73,9 @@ class WarpRenderer:
                 self._tracers[key] = _Tracer(self._models[key[0]], size, output, self._smooth)
         channels, dtype = FORMATS[output]
         blank = jnp.zeros((len(scene), *size, *channels), dtype)
-        return by_scene(
-            [self._tracers[key].draw for key in keys], self._scene_of_task, scene, shots, blank
-        )
+        functions = [self._tracers[key].draw for key in keys]
+        most = max(1, _PIXELS_AT_ONCE // (size[0] * size[1]))
+        return by_scene(functions, self._shares, scene, shots, blank, largest_group=most)
 
 
 class _Tracer:

@@ -46,6 +46,16 @@ def compile_scene(
         raise spec.problem_location.error(f"MuJoCo refuses the scene. {problem}") from None
 
 
+def compile_robot() -> mujoco.MjModel:
+    """The arm and the gripper alone, at the origin."""
+    scene, parts = mujoco.MjSpec(), load_parts([panda.ROBOT_FILE, panda.GRIPPER_FILE], False)
+    robot, gripper = (part.to_spec() for part in parts)
+    for spec in (scene, robot, gripper):
+        _set_options(spec)
+    panda.assemble(robot, gripper, None, scene)
+    return scene.compile()
+
+
 def stock_files(visuals: bool) -> set[str]:
     """The manifest paths of everything that `build_scene` can ask for."""
     everything = tuple(CATEGORIES.items())

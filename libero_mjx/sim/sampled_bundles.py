@@ -8,7 +8,7 @@ import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import get_protocol
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.sim.settings import SimulatorSettings
@@ -26,7 +26,7 @@ def write_sampled_bundles(
     sampled = StartSettings(None, "sampled", count, seed)
     simulator = Simulator(
         SimulatorSettings(
-            tuple(specs), protocol, sampled, EngineSettings(ON_HOST), CameraSettings()
+            tuple(specs), protocol, sampled, EngineSettings(on_host=True), CameraSettings()
         )
     )
     scenes, settled = simulator.scenes, simulator.settled

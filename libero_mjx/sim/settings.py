@@ -8,8 +8,8 @@ from libero_mjx.protocols import Protocol
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.sim.start_bank import StartSettings
 
-# Goes up whenever the same calls start to give other results.
-BEHAVIOUR_VERSION = 2
+# An engine's goes up whenever the same calls start to give other results on it.
+BEHAVIOUR_VERSIONS = {"fused": 2, "mjx": 3, "cpu": 3}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,3 +20,4 @@ class SimulatorSettings:
     engine: EngineSettings
     cameras: CameraSettings
     masks_objects: bool = True  # whether `obs` holds `object_mask`
+    mixes_scenes: bool = True  # whether one batch may hold several

@@ -13,17 +13,18 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.batching import in_batches
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._jax.tables import pad_to, stack, stack_padded
 from libero_mjx._util.archives import npz_bytes, read_npz
 from libero_mjx._util.files import cache_dir, write_atomically
 from libero_mjx.errors import LiberoError
 from libero_mjx.physics.fused_limits import refusal_of_fused
-from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.scene.scenes import Scenes
-from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.starts.convert import Starts
 from libero_mjx.state import State
 
@@ -39,8 +40,8 @@ def settled_starts(simulator: "Simulator", starts: Mapping[int, Starts]) -> list
     `fused` settles them whichever engine steps them later, so all begin where upstream does.
     """
     scenes, protocol = simulator.scenes, simulator.protocol
-    name = "cpu" if refusal_of_fused(scenes.specs) else ON_HOST
-    settings = dataclasses.replace(simulator.settings.engine, engine=name)
+    name = "cpu" if refusal_of_fused(scenes.specs) else "auto"
+    settings = dataclasses.replace(simulator.settings.engine, engine=name, on_host=True)
     engine = settings.build(scenes, simulator.controller)
     advance = jax.jit(functools.partial(simulator.advance, engine=engine))
     banks = []
@@ -80,10 +81,10 @@ def _cache_file(
     scenes: Scenes, task_id: int, starts: Starts, protocol: Protocol, settings: EngineSettings
 ) -> Path:
     recipe = (
-        BEHAVIOUR_VERSION,
+        BEHAVIOUR_VERSIONS[settings.chosen_for(scenes.specs)],
         mujoco.__version__,
         jax.__version__,
-        jax.default_backend(),
+        on_cpu(),
         layout_of(scenes.specs[task_id]),
         protocol.settle_steps,
         protocol.settle_action,

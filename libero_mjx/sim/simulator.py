@@ -13,11 +13,11 @@ from jax.typing import ArrayLike
 
 from libero_mjx._jax.batching import for_each_env, over_envs, select
 from libero_mjx._jax.compile_cache import enable_compilation_cache
+from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.memory import collect_after, collect_dropped_envs
 from libero_mjx._jax.tables import pad_to, random_index, row, stack_padded
 from libero_mjx._util.forks import refuse_forked_child
-from libero_mjx.control.controller import ACTION_SIZE, Command, Controller
-from libero_mjx.control.osc import Gains, Target
+from libero_mjx.control.controller import ACTION_SIZE, Command, Controller, Gains
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, users_code
 from libero_mjx.faults import Fault
 from libero_mjx.goals.check import Goals
@@ -51,9 +51,8 @@ class Simulator:
         enable_compilation_cache()
         self.settings, self.specs, self.protocol = settings, settings.specs, settings.protocol
         self.engine_name = settings.engine.chosen_for(self.specs)
-        self.is_on_gpu = settings.engine.uses_gpu(self.specs)
         self.scenes = scenes = Scenes(self.specs, settings.engine.max_contacts)
-        self.cameras = Cameras(scenes, settings.cameras, self.is_on_gpu, settings.engine.threads)
+        self.cameras = Cameras(scenes, settings.cameras, settings.engine.threads)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in self.specs)
         self.step_limits = np.array([limit or NO_LIMIT for limit in self.max_steps], np.int32)
 
@@ -62,7 +61,7 @@ class Simulator:
         self._observations = for_each_env(functools.partial(observe, observed))
         self._robot_positions = np.array([layout_of(s).arena.robot_pos for s in self.specs], "f4")
         self.controller = Controller(scenes.models[0], Gains())
-        self._engine = settings.engine.build(scenes, self.controller)
+        self._engine = settings.engine.build(scenes, self.controller, settings.mixes_scenes)
         self.starts = StartBank(scenes, self.protocol, settings.starts)
         self.init_ids = self.starts.init_ids
 
@@ -139,24 +138,23 @@ class Simulator:
         if absolute:
             action = action.at[:, :3].subtract(row(self._robot_positions, state.task_id))
         command = Command(
-            action=action.T,
-            is_new_action=jnp.ones_like(state.fault),
-            target=Target(jnp.zeros_like(action.T[:3]), jnp.moveaxis(state.target_rot, 0, -1)),
-            gripper=state.gripper_command,
+            action=action,
+            is_absolute=jnp.full(len(action), absolute),
             just_reset=state.just_reset,
+            gripper=state.gripper_command,
+            target_rot=state.target_rot,
         )
         runs = ~state.fault & is_due
         scene = jnp.where(runs, row(self.scenes.of_task, state.task_id), SKIPPED)
-        physics, command, cause = (engine or self._engine).advance(
-            scene, physics, command, absolute
-        )
+        physics, commands, cause = (engine or self._engine).advance(scene, physics, command.pack())
+        command = command.after(commands)
         moved = state.replace(
             qpos=physics.qpos,
             qvel=physics.qvel,
             warm_start=physics.warm_start,
             sleep=physics.sleep,
             time=state.time + SUBSTEPS * TIMESTEP,
-            target_rot=jnp.moveaxis(command.target.rot, -1, 0),
+            target_rot=command.target_rot,
             gripper_command=command.gripper,
             just_reset=command.just_reset,
         )
@@ -289,6 +287,7 @@ class Simulator:
     def settled(self) -> State:
         """A table of the starts by task and position, so that a reset is a gather."""
 
+        @on_host()
         def table() -> State:
             starts = {task_id: self.starts.unsettled(task_id) for task_id in range(len(self.specs))}
             return stack_padded(settled_starts(self, starts))

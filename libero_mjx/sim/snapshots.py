@@ -12,11 +12,12 @@ from jax.typing import ArrayLike
 from libero_mjx._util.archives import npz_bytes, read_npz
 from libero_mjx._util.files import write_atomically
 from libero_mjx.errors import InvalidTypeError, InvalidValueError
-from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.state import State, upgraded
 from libero_mjx.variation import Variation
 
 FORMAT_VERSION = 2  # 1 had no `fault_cause`, and only a varied state had factors
+BEHAVIOUR_VERSION = BEHAVIOUR_VERSIONS["fused"]  # a state does not say which engine made it
 MAX_BYTES = 16 << 30
 
 

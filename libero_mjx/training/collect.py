@@ -20,7 +20,7 @@ from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
 from libero_mjx.training.demonstrations import Demonstration
 
-_BATCH, _STEPS_AT_ONCE, _NO_LIMIT = 32, 20, 600
+ATTEMPTS_AT_ONCE, _STEPS_AT_ONCE, _NO_LIMIT = 32, 20, 600
 _ATTEMPTS_PER_SUCCESS = 10
 # Noise is held for a few steps, since the arm would average out any that is faster.
 _NOISE_STEPS = 4
@@ -104,8 +104,8 @@ class _Recorder:
         """Attempt i is the same whatever else is asked."""
         limit, found = self._simulator.max_steps[task_id] or _NO_LIMIT, 0
         self._simulator.sample_start(key, task_id)  # raises if the task has no room for an object
-        for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, _BATCH):
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(_BATCH))
+        for first in range(0, _ATTEMPTS_PER_SUCCESS * wanted, ATTEMPTS_AT_ONCE):
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, first + np.arange(ATTEMPTS_AT_ONCE))
             carry = self._begin(keys, task_id)
             parts: list[_Log] = []
             while len(parts) * _STEPS_AT_ONCE < limit:
@@ -123,7 +123,7 @@ class _Recorder:
                 yield take(log, np.s_[env, : steps[env]])
         raise UnavailableError(
             f"The expert solved {self._simulator.specs[task_id].name} in only {found} of "
-            f"{first + _BATCH} attempts, and {wanted} demonstrations were asked for."
+            f"{first + ATTEMPTS_AT_ONCE} attempts, and {wanted} demonstrations were asked for."
         )
 
     def _first(self, key: jax.Array, task_id: int) -> _Attempt:

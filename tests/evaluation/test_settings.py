@@ -16,7 +16,7 @@ from libero_mjx.cli import main
 from libero_mjx.evaluation.results import display
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.evaluation.results.folder import RunFolder, differences
-from libero_mjx.evaluation.run import identity, policy_loop
+from libero_mjx.evaluation.run import identity, policy_loop, sweep
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.render import gl_context
 
@@ -24,7 +24,8 @@ TASKS = (BOWL_ON_PLATE, "turn_on_the_stove")
 
 
 def settings_of(policy="expert", tasks=TASKS, **options):
-    return identity.settings_of(Job(policy, options), catalog.resolve_tasks(tasks))
+    job, specs = Job(policy, options), catalog.resolve_tasks(tasks)
+    return identity.settings_of(job, specs) | identity.simulation_of(job, specs)
 
 
 @pytest.fixture
@@ -103,7 +104,7 @@ def test_published_protocols_keep_opengl_or_say_that_they_do_not(
 ):
     monkeypatch.setattr(gl_context, "backend", lambda: backend)
     job = Job(np.zeros_like, {"cameras": True, "protocol": protocol, "renderer": asked})
-    assert job.renderer == renderer
+    assert sweep._placed(job, [], arms=1)[0].renderer == renderer
     assert said in caplog.text and bool(said) == bool(caplog.text)
 
 
@@ -112,12 +113,11 @@ def test_auto_keeps_the_renderer_that_a_run_began_with(tmp_path, shard):
     def job(**options):
         return Job(np.zeros_like, {"cameras": True, "output": tmp_path} | options)
 
-    settings = identity.settings_of(
-        job(renderer="warp_fast"), [catalog.resolve_task(BOWL_ON_PLATE)]
-    )
+    first, specs = job(renderer="warp_fast"), [catalog.resolve_task(BOWL_ON_PLATE)]
+    settings = identity.settings_of(first, specs) | identity.simulation_of(first, specs)
     folder = RunFolder(tmp_path / shard)
     with folder.opened(lm.Results(settings, {}, 1, ()), Fingerprint(), same_policy=False):
-        assert job(protocol="raw").renderer == "raster"  # nothing has been drawn yet
+        assert job(protocol="raw").renderer == "auto"  # nothing has been drawn yet
         folder.append([])
     assert [job().renderer, job(renderer="raster").renderer] == ["warp_fast", "raster"]
 

@@ -19,7 +19,6 @@ from helpers import (
 
 import libero_mjx as lm
 from bench import repeatability
-from libero_mjx.physics.settings import ON_HOST
 
 IDLE = np.zeros(7, np.float32)
 
@@ -40,7 +39,7 @@ def test_batches_and_threads_change_no_bit(engine):
 
 
 @pytest.mark.parametrize("absolute", [False, True])
-def test_whole_steps_in_free_space_follow_the_jax_controller_on_the_c_engine(absolute):
+def test_whole_steps_in_free_space_follow_the_c_engine(absolute):
     # Some actions do not turn or grip, which keeps the last targets.
     actions = 0.5 * random_actions(12) * (np.arange(12)[:, None] % 3 >= np.arange(7) // 3)
     if absolute:
@@ -131,8 +130,11 @@ def test_a_program_on_a_gpu_gets_the_same_bits_from_the_host(monkeypatch):
     state, actions = jax.vmap(shared_env().reset_to)(np.arange(5)), random_actions(5)
     expected = jax.vmap(shared_env().step)(state, actions)
     monkeypatch.setattr("libero_mjx.physics.fused.engine.on_cpu", lambda: False)
-    for engine in (ON_HOST, "fused"):  # the second is the GPU's call, which Warp runs here too
-        env = lm.make(shared_env().spec, engine=engine, num_threads=2)
+    monkeypatch.setattr("libero_mjx.physics.settings.warp_has_gpu", lambda: True)
+    # Room for about two threads, so that each takes several envs.
+    monkeypatch.setattr("libero_mjx.physics.fused.engine.MOST_SCRATCH_BYTES", 2**20)
+    for on_host in (True, False):  # the second is the GPU's call, which Warp runs here too
+        env = lm.make(shared_env().spec, engine="fused", on_host=on_host, num_threads=2)
         assert_same_bits(jax.vmap(env.step)(state, actions), expected)
 
 

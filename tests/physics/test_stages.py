@@ -2,7 +2,6 @@
 
 from types import SimpleNamespace
 
-import jax
 import mujoco
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from helpers import BOWL_ON_PLATE, episode_of, random_actions
 from bench.colliders import poses_of
 from bench.probe import Probe
 from libero_mjx.control.controller import Command
-from libero_mjx.control.osc import Target
+from libero_mjx.physics.fused.robot import drive_on_host, robot_tables
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import compile_scene
 
@@ -114,23 +113,19 @@ def test_bias_air_drag_and_passive_forces(scene):
         np.testing.assert_allclose(ours["force"][others], theirs.qfrc_smooth[others], 0, 1e-10)
 
 
-def test_the_controller_equals_the_one_in_jax(scene):
-    # That one leaves the fingers' speed out of the bias.
-    samples = [x for x in scene.samples if abs(x.inputs["qvel"][panda.FINGERS]).max() < 0.01]
-    model, count = scene.model, len(samples)
-    assert count > 2
+def test_the_controller_is_the_one_that_drives_the_other_engines(scene):
+    model, count = scene.model, len(scene.samples)
     qpos, qvel, action = (
-        np.array([sample.inputs[name] for sample in samples]).T
+        np.array([sample.inputs[name] for sample in scene.samples])
         for name in ("qpos", "qvel", "action")
     )
-    no, zeros = np.zeros(count, bool), np.zeros((3, 3, count), np.float32)
-    command = Command(action, ~no, Target(zeros[0], zeros), zeros[0, 0], no)
-    robot = np.vstack([qpos[panda.ROBOT], qvel[panda.ARM]])
-    _, ctrl = jax.jit(scene.probe.controller.substep_for(False))(command.pack(), robot)
-    force = model.actuator_gainprm[:, 0] * ctrl.T + model.actuator_biasprm[:, 1] * qpos.T[:, :9]
+    command = Command(action, *np.zeros((3, count)), np.zeros((count, 3, 3)))
+    ctrl = drive_on_host(robot_tables(scene.probe.controller), qpos, qvel, np.array(command.pack()))
+    held = ctrl.clip(*model.actuator_ctrlrange.T)
+    force = model.actuator_gainprm[:, 0] * held + model.actuator_biasprm[:, 1] * qpos[:, :9]
     limits = np.where(model.actuator_forcelimited[:, None], model.actuator_forcerange, (-1e9, 1e9))
-    ours = [sample.actuation for sample in samples]
-    np.testing.assert_allclose(ours, np.clip(force, *limits.T), 1e-4, 5e-3)
+    ours = [sample.actuation for sample in scene.samples]
+    np.testing.assert_allclose(ours, np.clip(force, *limits.T), 1e-5, 1e-5)
 
 
 def test_constraints_and_solver(scene):

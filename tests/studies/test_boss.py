@@ -196,7 +196,9 @@ def test_augment_keeps_the_renderer_that_it_began_with(tmp_path, monkeypatch, no
     monkeypatch.setattr(gl_context, "backend", lambda: "osmesa")
     if note:
         (tmp_path / "done.json").write_text(note)
-    assert augment._automatic_renderer([tmp_path / "left.json", tmp_path / "done.json"]) == renderer
+    assert (
+        augment._renderer_begun_with([tmp_path / "left.json", tmp_path / "done.json"]) == renderer
+    )
 
 
 def test_the_commands_write_variants_and_augment_in_them(run, tmp_path):

@@ -6,6 +6,7 @@ import jax
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.cameras import Cameras, CameraSettings
@@ -13,6 +14,7 @@ from libero_mjx.render.stage import drawn_geoms, untextured_model
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of
+from libero_mjx.sim.placement import place
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.state import State
 
@@ -32,8 +34,10 @@ class RawCameras(Cameras):
 
     def __init__(self, simulator: Simulator, renderer: str) -> None:
         settings, threads = CameraSettings(renderer=renderer), simulator.settings.engine.threads
-        super().__init__(simulator.scenes, settings, simulator.is_on_gpu, threads)
-        self._upright = jax.jit(self.render, static_argnums=(1, 2, 3))
+        all_on_host = place(1, {"renderer": renderer}).all_on_host
+        with on_host(all_on_host):
+            super().__init__(simulator.scenes, settings, threads)
+        self._upright = on_host(all_on_host)(jax.jit(self.render, static_argnums=(1, 2, 3)))
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:

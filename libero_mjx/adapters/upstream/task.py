@@ -11,12 +11,12 @@ import jax
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.adapters.episodes import scenario_for
 from libero_mjx.adapters.upstream.pictures import RawCameras
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import load_starts, task_folder
 from libero_mjx.state import State
@@ -27,8 +27,7 @@ _in_use: weakref.WeakValueDictionary[Any, "UpstreamTask"] = weakref.WeakValueDic
 
 
 def task_for(bddl_file: Path) -> "UpstreamTask":
-    # Not "auto": a script's one env is slow on a GPU.
-    engine = os.environ.get("LIBERO_MJX_ENGINE") or ON_HOST
+    engine = os.environ.get("LIBERO_MJX_ENGINE") or "auto"
     refuse_forked_child()
     spec = catalog.as_stock(catalog.resolve_task(bddl_file))
     key = spec, engine, os.environ.get("LIBERO_MJX_RENDERER") or "auto"
@@ -40,20 +39,23 @@ class UpstreamTask:
     def __init__(self, spec: TaskSpec, engine: str, renderer: str) -> None:
         self.spec = spec
         settings = {"engine": engine, "protocol": "raw", "starts": "sampled"}
-        self._simulator = simulator = scenario_for([spec], settings).simulator
+        scenario = scenario_for([spec], 1, settings)  # scripts' vector envs are small too
+        self._simulator = simulator = scenario.simulator
+        self._all_on_host = scenario.all_on_host
         self.model = simulator.scenes.models[0]
         self.cameras = RawCameras(simulator, renderer)
         weakref.finalize(self, self.cameras.release).atexit = False
-        self._step = jax.jit(jax.vmap(simulator.step, (0, 0, None, 0)), static_argnums=2)
-        self._load = jax.jit(lambda flat, poses: simulator.reset_from(flat, poses, 0))
+        self._step = scenario.jit(jax.vmap(simulator.step, (0, 0, None, 0)), static_argnums=2)
+        self._load = scenario.jit(lambda flat, poses: simulator.reset_from(flat, poses, 0))
 
     def sample(self, key: np.ndarray) -> State:
-        return _on_host(self._simulator.sample_start(jax.numpy.asarray(key), 0))
+        with on_host(self._all_on_host):
+            return _in_numpy(self._simulator.sample_start(jax.numpy.asarray(key), 0))
 
     def load(self, flat: np.ndarray, fixture_poses: Any) -> State:
         """With the controller as a reset leaves it."""
         refuse_forked_child()
-        return _on_host(self._load(flat.astype(np.float32), np.asarray(fixture_poses, np.float32)))
+        return _in_numpy(self._load(flat.astype(np.float32), np.asarray(fixture_poses, np.float32)))
 
     def checked_state(self, values: Any) -> np.ndarray:
         flat, width = np.array(values, np.float64), 1 + self.model.nq + self.model.nv
@@ -85,7 +87,7 @@ class UpstreamTask:
         rows = [*range(count), *[0] * (size - count)]
         batch = jax.tree.map(lambda *fields: np.array(fields), *(states[row] for row in rows))
         moved = self._step(batch, np.array(actions)[rows], absolute, np.arange(size) < count)
-        fields, tree = jax.tree.flatten(_on_host(moved))
+        fields, tree = jax.tree.flatten(_in_numpy(moved))
         return [jax.tree.unflatten(tree, [field[env] for field in fields]) for env in range(count)]
 
     @functools.cached_property
@@ -98,5 +100,5 @@ class UpstreamTask:
 _recent = functools.lru_cache(maxsize=1)(UpstreamTask)
 
 
-def _on_host(state: State) -> State:
+def _in_numpy(state: State) -> State:
     return jax.tree.map(np.asarray, state)

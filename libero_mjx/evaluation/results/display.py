@@ -89,7 +89,8 @@ def conditions(results: Results) -> dict[str, str]:
         "Protocol": f"{protocol['name']}: {protocol['settle_steps']} settling steps, "
         f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps"
         + "".join(f", {text}" for text, holds in particulars.items() if holds),
-        "Engine": f"{settings['engine']}, on {machine.get('device')}",
+        "Engine": f"{settings['engine']}, on {machine.get('device')}"
+        + (f": {machine['engine_reason']}" if "engine_reason" in machine else ""),
         "Renderer": f"{settings['renderer']}, {size} x {size}, {protocol['image_convention']}"
         if settings["renderer"]
         else "none: the policy gets no pictures",

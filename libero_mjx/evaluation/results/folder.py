@@ -65,13 +65,13 @@ def load_results(folder: str | Path) -> Results:
     return Results(run["settings"], run["machine"], run["planned"], records)
 
 
-def renderer_of(folder: str | Path) -> str | None:
-    """The one that drew the episodes in a folder or in its shards, if there are any."""
+def settings_begun_with(folder: str | Path) -> dict[str, Any]:
+    """Those of the episodes in a folder or in its shards. With no episodes, there are none."""
     folder = Path(folder).expanduser()
     for part in (folder, *shard_folders(folder)):
         if (part / "run.json").is_file() and (part / "episodes.jsonl").is_file():
-            return _read_run(part)["settings"]["renderer"]
-    return None
+            return _read_run(part)["settings"]
+    return {}
 
 
 def _read_run(folder: Path) -> dict[str, Any]:
@@ -171,7 +171,8 @@ class RunFolder:
         before = load_results(self.path)
         # A setting that a later release adds is absent from older folders, and so None.
         if changed := differences(before.settings, run.settings):
-            if "behaviour_version" in changed:
+            # Each engine has its own version.
+            if changed.pop("behaviour_version", None) and "engine" not in changed:
                 raise InvalidValueError(
                     f"{self.path} holds a run of a release that simulates differently. It can be "
                     "read, but only that release can finish it. Choose another folder."
@@ -187,7 +188,9 @@ class RunFolder:
                 file.truncate(sum(map(len, lines)))
                 if lines and not lines[-1].endswith(b"\n"):
                     file.write(b"\n")
-        if changed := differences(before.machine, run.machine):
+        changed = differences(before.machine, run.machine)
+        changed.pop("engine_reason", None)
+        if changed:
             _log.warning("libero_mjx: where they ran, %s.", describe_differences(changed))
         return dataclasses.replace(before, unchecked=tuple(unchecked))
 

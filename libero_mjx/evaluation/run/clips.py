@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.files import write_atomically
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.task import make
 from libero_mjx.errors import LiberoError
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.report import clip_path
-from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.render import choice
 from libero_mjx.render.video import animation
 
@@ -38,8 +38,9 @@ class Clips:
                     warnings.warn(f"The report will have no videos. {error}", stacklevel=1)
                     self._room = 0
 
+    @on_host()
     def _film(self, spec: TaskSpec, trail: np.ndarray, fixture_poses: np.ndarray) -> bytes:
-        env = make(spec, engine=ON_HOST, protocol="raw", renderer=choice.fastest())
+        env = make(spec, on_host=True, protocol="raw", renderer=choice.fastest())
         model = env.mj_model
         flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
         state = env.reset_from(flat, fixture_poses[: model.nmocap])

@@ -19,13 +19,13 @@ from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.policies.host import CallablePolicy, HostPolicy
 from libero_mjx.policies.policy import Policy
-from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.starts.stored import task_folder
 from libero_mjx.training.checkpoints import plain_array
 
 
 def settings_of(job: Job, specs: Sequence[TaskSpec], **more: object) -> dict[str, Any]:
-    """What decides the outcomes, as JSON would give it back."""
+    """What decides the outcomes, but for `simulation_of`, as JSON would give it back."""
     protocol = dataclasses.asdict(job.protocol)
     sampled = [spec.name for spec in specs if job.kind_of_starts(spec) == "sampled"]
     settings = {
@@ -38,9 +38,6 @@ def settings_of(job: Job, specs: Sequence[TaskSpec], **more: object) -> dict[str
         "bundles": _bundles(job, specs),
         "sampled": sampled or None,
         "cameras": job.cameras,
-        "renderer": job.renderer,
-        "engine": job.engine.chosen_for(specs),
-        "behaviour_version": BEHAVIOUR_VERSION,
         "shard": job.options.shard,
         **job.options.recorded(),
     }
@@ -49,6 +46,13 @@ def settings_of(job: Job, specs: Sequence[TaskSpec], **more: object) -> dict[str
     if not job.engine.sleep:
         settings["sleep"] = False
     return json.loads(json.dumps(settings | more, default=int))
+
+
+def simulation_of(job: Job, specs: Sequence[TaskSpec]) -> dict[str, Any]:
+    """The settings that are known only once a job has been placed."""
+    engine = job.engine.chosen_for(specs)
+    version = BEHAVIOUR_VERSIONS[engine]
+    return {"renderer": job.renderer, "engine": engine, "behaviour_version": version}
 
 
 def greetings_of(job: Job) -> list[str]:

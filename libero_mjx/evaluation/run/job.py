@@ -10,13 +10,14 @@ from typing import Any, Self, TypeVar
 import jax
 import numpy as np
 
+from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.options import Options
-from libero_mjx.evaluation.results.folder import renderer_of
+from libero_mjx.evaluation.results.folder import settings_begun_with
 from libero_mjx.evaluation.run.slots import Scenario
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.policies.host import HostPolicy
@@ -26,6 +27,7 @@ from libero_mjx.protocols import Protocol, get_protocol
 from libero_mjx.render import choice
 from libero_mjx.render.camera import MAX_SIDE, height_and_width
 from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.sim.placement import Placement, place
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -60,6 +62,7 @@ class Job:
         self.protocol = self._overridden(get_protocol(options.protocol or usual), served, env)
         self.checkpoints = self._checkpoints()
         self.cameras = self._cameras(served, env)
+        self._begun = {} if options.output is None else settings_begun_with(options.output)
         asked = options.renderer or (env.cameras.renderer if env else "auto")
         self.renderer = self._renderer(asked) if self.cameras else None
         engine = env.engine if env else EngineSettings()
@@ -76,6 +79,7 @@ class Job:
         # They may be generators, which cannot be sent to a worker.
         self.options = dataclasses.replace(options, seeds=None, checkpoints=None)
 
+        self.placement = Placement("it is the default")
         self.specs: tuple[TaskSpec, ...] = ()
         self.instructions: tuple[str, ...] = ()
         self.make_scenario: Callable[..., Scenario] = Scenario
@@ -98,6 +102,22 @@ class Job:
         if self.options.language == "bddl":
             job.instructions = tuple(spec.language_instruction for spec in specs)
         job.starts = self.starts._replace(flat_states=flat_states)
+        return job
+
+    def placement_for(self, envs: int) -> Placement:
+        """For `envs` in one pass. Under `auto`, a run keeps the engine that it began with."""
+        began_with = self._begun.get("engine") if self.engine.engine == "auto" else None
+        settings = dataclasses.asdict(self.engine) | {"renderer": self.renderer}
+        hooks = self.options.randomise, self.options.restore_image
+        calls_users_jax = isinstance(self.policy, Policy) or any(hooks)
+        if not began_with or on_cpu():
+            return place(envs, settings, calls_users_jax)
+        settings |= {"engine": "mjx"} if began_with == "mjx" else {"on_host": True}
+        return place(envs, settings, calls_users_jax)._replace(reason="this run began with it")
+
+    def placed(self, placement: Placement, renderer: str | None) -> Self:
+        job = self.with_engine(on_host=self.engine.on_host or placement.physics_on_host)
+        job.placement, job.renderer = placement, renderer
         return job
 
     def with_engine(self, **changes: Any) -> Self:
@@ -124,13 +144,18 @@ class Job:
 
     def scenario(self) -> Scenario:
         cameras = CameraSettings(renderer=self.renderer or "auto")
-        settings = SimulatorSettings(self.specs, self.protocol, self.starts, self.engine, cameras)
-        suite = self.cached(self.engine, lambda: Suite(Simulator(settings)))
-        hooks = {"randomise": self.options.randomise, "restore_image": self.options.restore_image}
-        return self.cached(
-            (suite, *map(id, hooks.values())),
-            lambda: self.make_scenario(suite, **hooks, keeps_trail=True),
+        settings = SimulatorSettings(
+            self.specs, self.protocol, self.starts, self.engine, cameras, mixes_scenes=False
         )
+        hooks = {"randomise": self.options.randomise, "restore_image": self.options.restore_image}
+        with on_host(all_on_host := self.placement.all_on_host):
+            suite = self.cached((self.engine, all_on_host), lambda: Suite(Simulator(settings)))
+            return self.cached(
+                (suite, *map(id, hooks.values())),
+                lambda: self.make_scenario(
+                    suite, **hooks, keeps_trail=True, all_on_host=all_on_host
+                ),
+            )
 
     def release(self) -> None:
         """Frees the meshes and textures now. They lie in cycles, which are collected later."""
@@ -187,12 +212,12 @@ class Job:
     def _renderer(self, asked: str) -> str:
         if asked != "auto":
             return asked
-        if self.options.output is not None and (first := renderer_of(self.options.output)):
+        if first := self._begun.get("renderer"):
             _log.warning("libero_mjx: rendering with %r, as this run began.", first)
             return first
         if self.protocol.is_published:
             return choice.for_published_scores(self.protocol.name)
-        return choice.automatic(stays_on_gpu=False)
+        return "auto"  # until the job is placed
 
     def _checkpoints(self) -> dict[str, Any]:
         given = self.options.checkpoints

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 import jax
 import numpy as np
 
-from libero_mjx._jax.batching import TILE, on_cpu, usable_cores
+from libero_mjx._jax.batching import ENVS_PER_CORE
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._util.interrupts import uninterrupted
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.evaluation.results.records import Record, Trial
+from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run import policy_loop
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.trial_slots import Finished, Queues, TrialSlots
@@ -19,6 +21,8 @@ from libero_mjx.faults import Fault
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import Answers, HostPolicy
 from libero_mjx.policies.policy import Policy
+from libero_mjx.scene.layout import layout_of
+from libero_mjx.sim.placement import shares_a_pass
 
 _POOL_GROWTH = (4, 16)
 _MAX_CONTACTS = 100_000
@@ -45,41 +49,80 @@ def _lacked_room(record: Record) -> bool:
     return record.details.get("fault_cause") == Fault.NO_ROOM_FOR_CONTACTS.name.lower()
 
 
+def largest_batch(job: Job, trials: Sequence[Trial], arms: int) -> int:
+    """The most envs that a process with a GPU would step in one pass."""
+    options = job.options
+    processes = (options.shard or (0, 1))[1] * (options.ray_workers or 1)
+    passes = [trials] if shares_a_pass(vars(job.engine)) else _by_scene(job, trials)
+    most = max(map(len, passes), default=1)
+    envs = math.ceil(most / processes) * arms * len(job.checkpoints)
+    return min(envs, _room(job, is_on_gpu=True))
+
+
+def _by_scene(job: Job, trials: Sequence[Trial]) -> list[Sequence[Trial]]:
+    layouts = list(map(layout_of, job.specs))
+    scenes = list(map(layouts.index, layouts))
+    return list(grouped(trials, lambda trial: scenes[trial.task_id]).values())
+
+
+def _room(job: Job, is_on_gpu: bool) -> int:
+    """For how many envs at a time."""
+    if job.options.batch_size:
+        return job.options.batch_size
+    if isinstance(job.policy, HostPolicy) and job.policy.batches_in_flight > 1:
+        return ENVS_PER_CORE  # a server's reply takes longer the larger the batch, and can time out
+    for_gpu, for_cores = 256 if job.cameras else 4096, ENVS_PER_CORE * job.engine.threads
+    if is_on_gpu:
+        return for_gpu
+    return for_cores if on_cpu() else min(for_cores, for_gpu)  # the policy's batch must fit too
+
+
 def _play_once(job: Job, trials: Sequence[Trial]) -> Iterator[Finished]:
-    queues: dict[str, collections.deque[Trial]] = {}
-    for trial in trials:
-        queues.setdefault(trial.key.checkpoint, collections.deque()).append(trial)
-    if isinstance(job.policy, HostPolicy):
-        return _play_on_host(job, job.policy, queues)
+    """`mjx` takes one scene at a time, since each scene in a batch would cost it a whole pass."""
     env = job.scenario().env
-    return _play_compiled(job, job.policy or job.cached((env, expert), lambda: expert(env)), queues)
+    turns = [
+        _queues(group) for group in (_by_scene(job, trials) if env.engine == "mjx" else [trials])
+    ]
+    longest = max(len(queue) for queues in turns for queue in queues.values())  # to compile once
+    for queues in turns:
+        if isinstance(job.policy, HostPolicy):
+            batches = _batches_of_slots(job, queues, longest, job.policy.batches_in_flight)
+            yield from _play_on_host(job, job.policy, queues, batches)
+        else:
+            policy = job.policy or job.cached((env, expert), lambda: expert(env))
+            (slots,) = _batches_of_slots(job, queues, longest, 1)
+            yield from _play_compiled(job, policy, queues, slots)
 
 
-def _batches_of_slots(job: Job, queues: Queues, count: int) -> list[TrialSlots]:
+def _queues(trials: Sequence[Trial]) -> Queues:
+    by_checkpoint = grouped(trials, lambda trial: trial.key.checkpoint)
+    return {name: collections.deque(own) for name, own in by_checkpoint.items()}
+
+
+def _batches_of_slots(job: Job, queues: Queues, longest: int, count: int) -> list[TrialSlots]:
     scenario = job.scenario()
-    usual = TILE * (job.engine.num_threads or usable_cores())
-    if scenario.simulator.is_on_gpu:
-        usual = 256 if job.cameras else 4096
-    if count > 1:  # a server's reply takes longer the larger the batch, and can time out
-        usual = TILE
-    room = (job.options.batch_size or usual) // (len(scenario.arms) * len(queues) * count)
-    width = max(1, min(room, math.ceil(max(map(len, queues.values())) / count)))
+    is_on_gpu = not on_cpu() and not job.placement.physics_on_host
+    room = _room(job, is_on_gpu) // (len(scenario.arms) * len(queues) * count)
+    width = max(1, min(room, math.ceil(longest / count)))
     return [TrialSlots(job, scenario, queues, width) for _ in range(count)]
 
 
-def _play_compiled(job: Job, policy: Policy, queues: Queues) -> Iterator[Finished]:
-    (slots,) = _batches_of_slots(job, queues, 1)
+def _play_compiled(
+    job: Job, policy: Policy, queues: Queues, slots: TrialSlots
+) -> Iterator[Finished]:
     bound = job, slots.scenario, policy
     cadence = job.protocol.actions_per_query, job.options.actions_per_query
     run = job.cached(
         (slots.scenario, slots.cameras, slots.size, cadence, policy.act, policy.init),
-        lambda: jax.jit(functools.partial(policy_loop.run, *bound)),
+        lambda: slots.scenario.jit(functools.partial(policy_loop.run, *bound)),
     )
     params = jax.tree.map(
         lambda *x: jax.numpy.stack(x), *(job.checkpoints[name] for name in queues)
     )
     # A CPU comes back every few seconds all the same, so that Ctrl-C is answered.
-    most_steps = 2**30 if not on_cpu() else 8 if job.cameras else 100
+    most_steps = (
+        2**30 if not (on_cpu() or job.placement.physics_on_host) else 8 if job.cameras else 100
+    )
     while any(queues.values()) or slots.trials_in_hand:
         slots.refill(functools.partial(policy_loop.first_memory, *bound, params))
         least = slots.trials_in_hand - slots.trials_in_hand // 8
@@ -88,8 +131,9 @@ def _play_compiled(job: Job, policy: Policy, queues: Queues) -> Iterator[Finishe
         yield from slots.harvest()
 
 
-def _play_on_host(job: Job, policy: HostPolicy, queues: Queues) -> Iterator[Finished]:
-    batches = _batches_of_slots(job, queues, policy.batches_in_flight)
+def _play_on_host(
+    job: Job, policy: HostPolicy, queues: Queues, batches: Sequence[TrialSlots]
+) -> Iterator[Finished]:
     waiting: dict[TrialSlots, tuple[np.ndarray, Callable[[], Answers]]] = {}
     with policy.connect() as ask:
         while waiting or any(queues.values()):

@@ -1,6 +1,7 @@
 """A fixed batch of episodes in progress. Evaluations and the adapters' envs both run on it."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from libero_mjx._jax.batching import only_where, select
+from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.env.base import BaseEnv
@@ -52,12 +54,19 @@ class Scenario:
         randomise: Randomise | None = None,
         restore_image: Callable[[jax.Array], jax.Array] | None = None,
         keeps_trail: bool = False,
+        all_on_host: bool = False,
     ) -> None:
+        self.all_on_host = all_on_host
         self.env, self.simulator, self.arms = env, env.simulator, arms
         self._randomise, self._restore, self._keeps_trail = randomise, restore_image, keeps_trail
-        self.start = jax.jit(self._start)
-        self.step = jax.jit(self._step, static_argnames="absolute")
-        self.draw = jax.jit(self._draw, static_argnames=("cameras", "size"))
+        self.start = self.jit(self._start)
+        self.step = self.jit(self._step, static_argnames="absolute")
+        self.draw = self.jit(self._draw, static_argnames=("cameras", "size"))
+        self.select = self.jit(select)
+
+    def jit(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        """On the scenario's device. The user's code between two calls keeps its own."""
+        return on_host(self.all_on_host)(jax.jit(function, **options))
 
     def begin(self, slot: Slot, inputs: PyTree, arm: jax.Array) -> Slot:
         """For one episode, whose slot holds its start."""
@@ -131,8 +140,9 @@ class Scenario:
         return slots.replace(running=running)
 
     def blank(self, states: State, cameras: tuple[str, ...], size: Size) -> Pictures:
-        shapes = jax.eval_shape(jax.vmap(self._drawing(cameras, size)), states) if cameras else {}
-        return jax.tree.map(jnp.zeros_like, shapes)
+        draw = jax.vmap(self._drawing(cameras, size))
+        with on_host(self.all_on_host):
+            return jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, states)) if cameras else {}
 
     def _draw(
         self,
@@ -185,7 +195,7 @@ class Slots:
 
     def begin(self, mask: np.ndarray, fresh: Slot) -> None:
         """Takes the slots in `mask` from a batch that `Scenario.start` has made."""
-        self.batch = fresh if mask.all() else _select(mask, fresh, self.batch)
+        self.batch = fresh if mask.all() else self.scenario.select(mask, fresh, self.batch)
         self._is_stale |= mask
 
     def step(self, actions: np.ndarray, is_first: bool = True, absolute: bool = False) -> None:
@@ -204,9 +214,6 @@ class Slots:
             )
             self._is_stale = self._is_stale & ~is_due
         return self._pictures
-
-
-_select = jax.jit(select)
 
 
 def typed_key(data: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx import catalog
+from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._jax.machine import describe_machine
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.spec import TaskSpec
@@ -22,10 +23,16 @@ from libero_mjx.evaluation.results.results import Results, ordered
 from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.clips import Clips
 from libero_mjx.evaluation.run.cluster import play_on_ray
-from libero_mjx.evaluation.run.identity import greetings_of, policy_fingerprint, settings_of
+from libero_mjx.evaluation.run.identity import (
+    greetings_of,
+    policy_fingerprint,
+    settings_of,
+    simulation_of,
+)
 from libero_mjx.evaluation.run.job import Job
-from libero_mjx.evaluation.run.runner import play
+from libero_mjx.evaluation.run.runner import largest_batch, play
 from libero_mjx.policies.loading import AnyPolicy
+from libero_mjx.render import choice
 
 _log = logging.getLogger("libero_mjx")
 
@@ -75,6 +82,11 @@ def sweep(
 ) -> Results:
     """Runs the trials for each checkpoint. `skipped` are the records of what cannot be run."""
     options = job.options
+    job, parts = _placed(job, parts, arms)
+    settings = settings | simulation_of(job, [spec for own, _ in parts for spec in own.specs])
+    with on_host(job.placement.physics_on_host):
+        machine = describe_machine() | {"engine_reason": job.placement.reason}
+    job.placement.announce(settings["engine"])
     index, count = options.shard or (0, 1)
     numbered = [(part, trial) for part, (_, trials) in enumerate(parts) for trial in trials]
     planned = [
@@ -87,7 +99,7 @@ def sweep(
         for record in (skipped if index == 0 else ())
         for name in job.checkpoints
     ]
-    run = Results(settings, describe_machine(), arms * len(planned) + len(skipped), ())
+    run = Results(settings, machine, arms * len(planned) + len(skipped), ())
     folder = None
     opened: contextlib.AbstractContextManager[Results] = contextlib.nullcontext(run)
     if options.output is not None:
@@ -128,6 +140,16 @@ def sweep(
             if folder:
                 write_reports(folder.path, results)
     return results
+
+
+def _placed(job: Job, parts: Sequence[Part], arms: int) -> tuple[Job, list[Part]]:
+    """By all that is planned, so that every part, shard and resumption takes the same engine."""
+    placement = job.placement_for(max((largest_batch(*part, arms) for part in parts), default=1))
+    renderer = job.renderer
+    if renderer == "auto":
+        renderer = choice.for_evaluation(placement.all_on_host or on_cpu())
+    own_parts: list[Part] = [(own.placed(placement, renderer), trials) for own, trials in parts]
+    return job.placed(placement, renderer), own_parts
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 import jax
 import numpy as np
 
+from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.tables import PyTree, stack, take
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION, Record, Trial, is_success
 from libero_mjx.evaluation.run.job import SAMPLED_STARTS, Job
@@ -47,8 +48,9 @@ class TrialSlots(Slots):
         listed = [rows.get(place, filler) for place in self._places.tolist()]
         fresh = self.scenario.start(*stack(listed))
         if self._batch is None:
-            idle = jax.numpy.zeros(self.count, bool)
-            self.batch = fresh.replace(running=idle, memory=first_memory(fresh))
+            with on_host(self.scenario.all_on_host):
+                memory = first_memory(fresh)
+            self.batch = fresh.replace(running=np.zeros(self.count, bool), memory=memory)
         # A policy's `init` replaces the memory of a new slot.
         fresh = fresh.replace(memory=self.batch.memory)
         self.begin(np.isin(self._places, list(rows)), fresh)
@@ -75,7 +77,7 @@ class TrialSlots(Slots):
         """Ends the trials of these slots, since the policy gave no answer for them."""
         if errors:
             self._errors |= {row // self._arms: error for row, error in errors.items()}
-            running = self.batch.running & ~np.isin(self._places, list(self._errors))
+            running = self.running & ~np.isin(self._places, list(self._errors))
             self.batch = self.batch.replace(running=running)
 
     def harvest(self) -> Iterator[Finished]:

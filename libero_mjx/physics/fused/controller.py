@@ -1,10 +1,15 @@
-"""robosuite's OSC_POSE controller and gripper, on the mass matrix and bias that physics uses.
-
-`libero_mjx.control` is the same controller in JAX, and the tests hold this one to it.
-"""
+"""robosuite's OSC_POSE controller and gripper, on the mass matrix and bias that physics uses."""
 
 import warp as wp
 
+from libero_mjx.control.controller import (
+    GRIPPER,
+    HAS_TARGET,
+    IS_ABSOLUTE,
+    JUST_RESET,
+    TARGET_POS,
+    TARGET_ROT,
+)
 from libero_mjx.physics.fused.algebra import (
     HALF,
     ONE,
@@ -22,15 +27,15 @@ from libero_mjx.physics.fused.algebra import (
     spatial,
     vec3,
 )
-from libero_mjx.physics.fused.data import Data, Env, inlined
+from libero_mjx.physics.fused.data import Data, inlined
 from libero_mjx.physics.fused.dense import factorizer, substituter, triangle
-from libero_mjx.physics.fused.dynamics import actuate
 from libero_mjx.physics.fused.model import (
     JOINTS,
     MASS_ENTRIES,
     Arm,
     Controller,
     Model,
+    actuator_vector,
     jacobian_transposed,
     joint_vector,
     mass_triangle,
@@ -40,31 +45,57 @@ _TASK_ENTRIES = 6 * 7 // 2
 _factorize, _substitute = factorizer(JOINTS, inline=True), substituter(6, inline=True)
 
 
+@wp.struct
+class Memory:
+    target: Pose  # of the grip site, from the robot's base
+    gripper: real
+
+
 @inlined
 def control(
     m: wp.ref[Model],
     d: wp.ref[Data],
     controller: wp.ref[Controller],
-    env: wp.ref[Env],
-    target: wp.ref[Pose],
-    gripper: wp.ref[real],
-    substep: int,
-) -> None:
-    """Adds the actuators' forces for one substep."""
+    command: wp.array[float],
+    memory: wp.ref[Memory],
+    is_first_substep: bool,
+) -> actuator_vector:
+    """The actuators' inputs for one substep, not yet held to their limits."""
     arm = _read_arm(d, controller)
-    if substep == 0:
-        if env.just_reset[0] != 0.0:  # robosuite's terms are still those of the home pose
+    if is_first_substep:
+        if command[JUST_RESET] != 0.0:  # robosuite's terms are still those of the home pose
             arm = controller.home
-        target = _aim(controller, env, arm.grip, target.rot)
-    torques = _operational_space(controller, arm, target)
+        memory.target = _aim(controller, command, arm.grip, memory.target.rot)
+    torques, inputs = _operational_space(controller, arm, memory.target), actuator_vector()
     for joint in range(JOINTS):
-        actuate(m, d, joint, torques[joint] + d.bias[joint])
+        inputs[joint] = torques[joint] + d.bias[joint]
 
-    closing = real(env.action[6] > 0.0) - real(env.action[6] < 0.0)
-    gripper = wp.clamp(gripper + controller.gripper_step * closing, -ONE, ONE)
-    half_opening = HALF * (ONE - gripper) * m.actuators[JOINTS].most_control
-    actuate(m, d, JOINTS, half_opening)
-    actuate(m, d, JOINTS + 1, -half_opening)
+    closing = real(command[6] > 0.0) - real(command[6] < 0.0)
+    memory.gripper = wp.clamp(memory.gripper + controller.gripper_step * closing, -ONE, ONE)
+    half_opening = HALF * (ONE - memory.gripper) * m.actuators[JOINTS].most_control
+    inputs[JOINTS] = half_opening
+    inputs[JOINTS + 1] = -half_opening
+    return inputs
+
+
+@inlined
+def load_memory(command: wp.array[float]) -> Memory:
+    pos, rot = vec3(), mat33()
+    for i in range(3):
+        pos[i] = real(command[TARGET_POS + i])
+        for j in range(3):
+            rot[i, j] = real(command[TARGET_ROT + 3 * i + j])
+    return Memory(Pose(pos, rot), real(command[GRIPPER]))
+
+
+@inlined
+def store_memory(command: wp.array[float], memory: Memory) -> None:
+    for i in range(3):
+        command[TARGET_POS + i] = float(memory.target.pos[i])
+        for j in range(3):
+            command[TARGET_ROT + 3 * i + j] = float(memory.target.rot[i, j])
+    command[GRIPPER] = float(memory.gripper)
+    command[HAS_TARGET] = 1.0
 
 
 @inlined
@@ -82,11 +113,13 @@ def _read_arm(d: wp.ref[Data], controller: wp.ref[Controller]) -> Arm:
 
 
 @inlined
-def _aim(controller: wp.ref[Controller], env: wp.ref[Env], grip: Pose, last_rot: mat33) -> Pose:
+def _aim(
+    controller: wp.ref[Controller], command: wp.array[float], grip: Pose, last_rot: mat33
+) -> Pose:
     """The target for an action. With no turn asked for, the last orientation stays the target."""
-    move = vec3(real(env.action[0]), real(env.action[1]), real(env.action[2]))
-    turn = vec3(real(env.action[3]), real(env.action[4]), real(env.action[5]))
-    if env.is_absolute[0] != 0.0:
+    move = vec3(real(command[0]), real(command[1]), real(command[2]))
+    turn = vec3(real(command[3]), real(command[4]), real(command[5]))
+    if command[IS_ABSOLUTE] != 0.0:
         return Pose(move, _rotation(turn))
     pos = grip.pos + controller.metres_per_unit * _clipped(move)
     if wp.length_sq(turn) == 0.0:

@@ -12,7 +12,7 @@ inlined = wp.func(inline=True)
 
 @wp.struct
 class Env:
-    """The fields of `Physics` and of `Command`, as parts of one row."""
+    """The fields of `Physics` and a packed `Command`, as parts of one row."""
 
     scene: wp.array[float]
     fault: wp.array[float]
@@ -22,11 +22,7 @@ class Env:
     sleep: wp.array[float]
     scales: wp.array[float]
     fixture_poses: wp.array[float]
-    action: wp.array[float]
-    is_absolute: wp.array[float]
-    target_rot: wp.array[float]
-    gripper: wp.array[float]
-    just_reset: wp.array[float]
+    command: wp.array[float]
 
 
 @wp.struct

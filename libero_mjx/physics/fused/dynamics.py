@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from libero_mjx._warp.arrays import count_of
 from libero_mjx.physics.fused.algebra import (
     Pose,
     angular,
@@ -22,6 +23,13 @@ from libero_mjx.physics.fused.algebra import (
 from libero_mjx.physics.fused.data import Data, LinkState, Subtree, inlined
 from libero_mjx.physics.fused.dense import triangle
 from libero_mjx.physics.fused.model import FREE, HINGE, NOTHING, Link, Model
+
+
+@inlined
+def place_world(m: wp.ref[Model], d: wp.ref[Data]) -> None:
+    """It accelerates upward, which stands in for gravity."""
+    lift = joined(vec3(), -m.option[0].gravity)
+    d.links[count_of(m.links)] = LinkState(Pose(vec3(), wp.identity(3, real)), spatial(), lift)
 
 
 @inlined

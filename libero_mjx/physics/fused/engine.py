@@ -10,16 +10,15 @@ import mujoco
 import numpy as np
 import warp as wp
 
-from libero_mjx._jax.batching import on_cpu
+from libero_mjx._jax.devices import on_cpu
+from libero_mjx._warp.arrays import MOST_SCRATCH_BYTES
 from libero_mjx._warp.cpu_call import call_on_threads
 from libero_mjx._warp.quiet import quieten_warp
-from libero_mjx.control.controller import Command, Controller
+from libero_mjx.control.controller import Controller
 from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics
 from libero_mjx.physics.fused.kernel import TICKETS, control_step
 from libero_mjx.physics.fused.tables import build_tables
 
-# On a GPU, a batch that would need more than this is shared out among fewer threads.
-_MOST_SCRATCH_BYTES = 2**31 - 1
 # Envs diverge, so small blocks spread a batch over more of the GPU at no cost.
 _BLOCK = 32
 
@@ -42,18 +41,12 @@ class FusedEngine:
         )
         self._threads, self._on_host = threads, on_host
 
-    def advance(
-        self, scene: jax.Array, physics: Physics, command: Command, absolute: bool
-    ) -> Advanced:
+    def advance(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
         count, columns = len(scene), self._tables.env_fields
         fields = physics._asdict() | {
             "scene": scene,
             "fault": jnp.zeros(count),
-            "action": command.action.T,
-            "is_absolute": jnp.full(count, absolute),
-            "target_rot": jnp.moveaxis(command.target.rot, -1, 0),
-            "gripper": command.gripper,
-            "just_reset": command.just_reset,
+            "command": commands,
         }
         parts = [
             fields[name].reshape(count, where.stop - where.start) for name, where in columns.items()
@@ -67,18 +60,13 @@ class FusedEngine:
             warm_start=rows[:, columns["warm_start"]],
             sleep=rows[:, columns["sleep"]].astype(jnp.int32),
         )
-        target_rot = rows[:, columns["target_rot"]].T.reshape(3, 3, count)
-        command = command._replace(
-            target=command.target._replace(rot=target_rot),
-            gripper=rows[:, columns["gripper"].start],
-            just_reset=jnp.zeros_like(command.just_reset),
-        )
-        return Advanced(moved, command, rows[:, columns["fault"].start].astype(jnp.int32))
+        fault = rows[:, columns["fault"].start].astype(jnp.int32)
+        return Advanced(moved, rows[:, columns["command"]], fault)
 
     def _run(self, rows: jax.Array) -> jax.Array:
         words, size = self._tables.words, self._tables.scratch_bytes
         uses_threads = on_cpu() or self._on_host
-        workers = self._threads if uses_threads else max(1, _MOST_SCRATCH_BYTES // size)
+        workers = self._threads if uses_threads else max(1, MOST_SCRATCH_BYTES // size)
         shape = min(workers, len(rows)), size // words.itemsize
         tickets = jnp.zeros(TICKETS, jnp.int32)
         if on_cpu():

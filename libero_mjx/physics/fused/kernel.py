@@ -6,7 +6,7 @@ from libero_mjx._warp.arrays import count_of
 from libero_mjx._warp.packing import array_fields, opener
 from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SKIPPED
-from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, joined, quat, real, spatial, vec3
+from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, quat, real, vec3
 from libero_mjx.physics.fused.collision import (
     collide,
     forget_near_pairs,
@@ -14,12 +14,12 @@ from libero_mjx.physics.fused.collision import (
     place_cluster,
 )
 from libero_mjx.physics.fused.constraints import find_islands, gather_island
-from libero_mjx.physics.fused.controller import control
-from libero_mjx.physics.fused.data import Data, Env, LinkState, TreeState, inlined
+from libero_mjx.physics.fused.controller import control, load_memory, store_memory
+from libero_mjx.physics.fused.data import Data, Env, TreeState, inlined
 from libero_mjx.physics.fused.dense import ISLAND_ROWS
-from libero_mjx.physics.fused.dynamics import place_links, smooth_dynamics
+from libero_mjx.physics.fused.dynamics import actuate, place_links, place_world, smooth_dynamics
 from libero_mjx.physics.fused.integration import integrate
-from libero_mjx.physics.fused.model import FREE, NOTHING, Model
+from libero_mjx.physics.fused.model import ACTUATORS, FREE, NOTHING, Model
 from libero_mjx.physics.fused.sleep import fall_asleep_if_calm, is_awake, wake
 from libero_mjx.physics.fused.solver import solve
 
@@ -39,7 +39,7 @@ _FOR_SCRATCH, _FOR_ENV, TICKETS = range(3)
 # The tables begin with one directory for each scene, of these structs in turn.
 STRUCTS = (Model, Data, Env)
 DIRECTORY_BYTES = 8 * sum(len(array_fields(struct)) for struct in STRUCTS)
-_open_model, _open_data, _open_env = map(opener, STRUCTS)
+open_model, open_data, open_env = map(opener, STRUCTS)
 
 
 # Warp's own atomics are plain additions on a CPU, where it expects one thread.
@@ -68,9 +68,9 @@ def control_step(
         if scene != SKIPPED:
             m, d, env = Model(), Data(), Env()
             directory = tables.ptr + wp.uint64(scene * DIRECTORY_BYTES)
-            _open_model(m, tables.ptr, directory)
-            _open_data(d, workspace, directory)
-            _open_env(env, wp.address_of(envs[row, 0]), directory)
+            open_model(m, tables.ptr, directory)
+            open_data(d, workspace, directory)
+            open_env(env, wp.address_of(envs[row, 0]), directory)
             _step(m, d, env)
         row = _take_ticket(tickets, _FOR_ENV)
 
@@ -78,9 +78,7 @@ def control_step(
 @inlined
 def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     _load(m, d, env)
-    target, gripper = Pose(), real(env.gripper[0])
-    for k in range(9):
-        target.rot[k // 3, k % 3] = real(env.target_rot[k])
+    memory = load_memory(env.command)
 
     for substep in range(m.option[0].substeps):
         for tree in range(count_of(m.trees)):
@@ -94,7 +92,9 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
         for tree in range(count_of(m.trees)):
             if is_awake(d, tree):
                 smooth_dynamics(m, d, tree)
-        control(m, d, m.controller[0], env, target, gripper, substep)
+        inputs = control(m, d, m.controller[0], env.command, memory, substep == 0)
+        for actuator in range(ACTUATORS):
+            actuate(m, d, actuator, inputs[actuator])
 
         find_islands(m, d)
         for tree in range(count_of(m.trees)):
@@ -109,9 +109,7 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
             break
 
     _store(m, d, env)
-    env.gripper[0] = float(gripper)
-    for k in range(9):
-        env.target_rot[k] = float(target.rot[k // 3, k % 3])
+    store_memory(env.command, memory)
 
 
 @inlined
@@ -138,11 +136,11 @@ def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     d.friction_scale = real(env.scales[0])
     _load_trees(m, d, env)
 
+    place_world(m, d)
     world = count_of(m.links)
-    lift = joined(vec3(), -m.option[0].gravity)
-    d.links[world] = LinkState(Pose(vec3(), wp.identity(3, real)), spatial(), lift)
     for link in range(world + 1, count_of(d.links)):
-        d.links[link] = LinkState(_fixture_pose(d, env, link - world - 1), spatial(), lift)
+        d.links[link] = d.links[world]
+        d.links[link].pose = _fixture_pose(d, env, link - world - 1)
     for link in range(world):
         if m.links[link].kind == FREE:
             _checked_turn(d, env.qpos, m.links[link].qpos + 3)

@@ -25,8 +25,10 @@ MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
 NOTHING = -1  # in place of an index
 
 JOINTS = 7  # of the arm
+ACTUATORS = JOINTS + 2  # with the fingers
 MASS_ENTRIES = JOINTS * (JOINTS + 1) // 2
 
+actuator_vector = wp.types.vector(ACTUATORS, real)
 joint_vector = wp.types.vector(JOINTS, real)
 jacobian_transposed = wp.types.matrix((JOINTS, 6), real)
 mass_triangle = wp.types.vector(MASS_ENTRIES, real)
@@ -208,7 +210,7 @@ class Arm:
 
 @wp.struct
 class Controller:
-    """The fields of `osc.Gains`, and where the robot is."""
+    """The fields of `Gains`, and where the robot is."""
 
     stiffness: real
     posture_stiffness: real

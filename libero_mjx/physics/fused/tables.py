@@ -88,7 +88,7 @@ def _controller(model: mujoco.MjModel, links: Links, controller: control.Control
     gains, home = controller.gains._asdict(), controller.at_home
     grip = links.data.site(panda.GRIP_SITE)
     at_home = {
-        "grip": Poses(np.asarray(home.grip_pos), np.asarray(home.grip_rot)),
+        "grip": Poses(home.grip_pos, home.grip_rot),
         "jacobian": np.roll(home.jacobian, 3, axis=0).T,
         "mass": home.mass[np.tril_indices(JOINTS)],
         "qpos": gains.pop("home"),
@@ -107,15 +107,14 @@ def _controller(model: mujoco.MjModel, links: Links, controller: control.Control
 def _env_lengths(models: Sequence[mujoco.MjModel]) -> dict[str, int]:
     sizes = [(m.nq, m.nv, m.ntree, m.nmocap, np.sum(m.jnt_type == FREE)) for m in models]
     nq, nv, trees, fixtures, objects = np.max(sizes, axis=0).tolist()
-    return dict.fromkeys(("scene", "fault", "is_absolute", "gripper", "just_reset"), 1) | {
+    return dict.fromkeys(("scene", "fault"), 1) | {
         "qpos": nq,
         "qvel": nv,
         "warm_start": nv,
         "sleep": trees,
         "scales": 1 + objects,
         "fixture_poses": 7 * fixtures,
-        "action": control.ACTION_SIZE,
-        "target_rot": 9,
+        "command": control.COMMAND_SIZE,
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from libero_mjx._jax.batching import for_each_env, over_envs, select
 from libero_mjx._jax.tables import row
-from libero_mjx.control.osc import METRES_PER_UNIT, RADIANS_PER_UNIT
+from libero_mjx.control.controller import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.policies.expert.grasps import WIDEST
 from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home

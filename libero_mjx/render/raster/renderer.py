@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import warp as wp
 
-from libero_mjx._jax.batching import on_cpu
+from libero_mjx._jax.devices import on_cpu
+from libero_mjx._warp.arrays import MOST_SCRATCH_BYTES
 from libero_mjx._warp.cpu_call import call_on_threads
 from libero_mjx._warp.quiet import quieten_warp
 from libero_mjx.render.raster import data
@@ -19,7 +20,6 @@ from libero_mjx.render.raster.tables import SceneArrays, build_tables
 from libero_mjx.render.stage import FORMATS, Shot
 
 _OUTPUTS = {"rgb": data.RGB, "depth": data.DEPTH, "segmentation": data.SEGMENTATION}
-_MOST_SCRATCH_BYTES = 2**31 - 1  # on a GPU
 
 
 class RasterRenderer:
@@ -33,7 +33,7 @@ class RasterRenderer:
             return jnp.zeros((0, *size, *channels), dtype)
         words, scratch_bytes = self._tables
         regions = count * -(-height // data.REGION_HEIGHT) * -(-width // data.REGION_WIDTH)
-        workers = min(regions, self._threads if on_cpu() else _MOST_SCRATCH_BYTES // scratch_bytes)
+        workers = min(regions, self._threads if on_cpu() else MOST_SCRATCH_BYTES // scratch_bytes)
         pixel_bytes = 3 if output == "rgb" else np.dtype(dtype).itemsize
         results = {
             "pictures": jax.ShapeDtypeStruct((count, height * width * pixel_bytes), np.uint8),

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx._jax.batching import TILE, in_batches
+from libero_mjx._jax.batching import ENVS_PER_CORE, in_batches
 from libero_mjx._jax.tables import row, stack, take
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
@@ -27,6 +27,8 @@ from libero_mjx.starts.sampler import draw_start
 from libero_mjx.state import State
 from libero_mjx.training.collect import demonstration, film
 from libero_mjx.training.demonstrations import Demonstration
+
+REPLAYS_AT_ONCE = 2 * ENVS_PER_CORE
 
 _STEPS_TO_SETTLE = 15
 
@@ -109,7 +111,9 @@ class _Replays:
         """Each as the demonstration's index, and the states before its actions."""
         replay, count = functools.partial(self._replay, task_id), len(self._demos)
         inputs = np.arange(count), self._inherited(task_id), self._actions, self._lengths
-        for index, (end, states) in enumerate(in_batches(replay, min(count, 2 * TILE), *inputs)):
+        for index, (end, states) in enumerate(
+            in_batches(replay, min(count, REPLAYS_AT_ONCE), *inputs)
+        ):
             if end.success and end.steps > 0:
                 yield index, take(states, slice(end.steps))
 

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx import catalog
-from libero_mjx._jax.batching import TILE, in_batches
+from libero_mjx._jax.batching import ENVS_PER_CORE, in_batches
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.parser import parse_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import make_suite
 from libero_mjx.errors import BddlError, MissingFileError, unknown, whole_number
-from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.protocols import HOLD
 from libero_mjx.scene.categories import CATEGORIES
 from libero_mjx.scene.objects import registered
@@ -73,9 +73,10 @@ def generate_variants(
     return kept
 
 
+@on_host()
 def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
     """Whether, in a few sampled starts of each, all objects come to rest with the goal unmet."""
-    suite = make_suite(specs, engine=ON_HOST, protocol="raw", starts="sampled")
+    suite = make_suite(specs, on_host=True, protocol="raw", starts="sampled")
 
     def is_sound(task_id: jax.Array, start: jax.Array, is_real: jax.Array) -> jax.Array:
         def step(state: State, _: None) -> tuple[State, tuple[jax.Array, jax.Array]]:
@@ -94,7 +95,7 @@ def settles(specs: Sequence[TaskSpec]) -> np.ndarray:
     check, passed = jax.jit(jax.vmap(is_sound)), np.ones(len(specs), bool)
     for start in range(_STARTS_CHECKED):
         left = np.flatnonzero(passed)
-        passed[left] = list(in_batches(check, TILE, left, np.full_like(left, start)))
+        passed[left] = list(in_batches(check, ENVS_PER_CORE, left, np.full_like(left, start)))
     return passed
 
 

@@ -12,15 +12,15 @@ from libero_mjx._util.files import read_json, write_atomically, write_json
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import LiberoError
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.sim.settings import BEHAVIOUR_VERSION
+from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.studies.counterfactual.manifest import LIBERO_REVISION, SCHEMA_VERSION
 
 
 def simulator_version(engine: str, renderer: str | None, specs: Sequence[TaskSpec] = ()) -> str:
     """What the results depend on, besides the task. Those of another are not reused."""
-    engine = EngineSettings(engine).chosen_for(specs)
+    engine = EngineSettings(engine, on_host=True).chosen_for(specs)
     return (
-        f"libero@{LIBERO_REVISION}/libero_mjx-behaviour@{BEHAVIOUR_VERSION}"
+        f"libero@{LIBERO_REVISION}/libero_mjx-behaviour@{BEHAVIOUR_VERSIONS[engine]}"
         f"/mujoco@{mujoco.__version__}/engine@{engine}/renderer@{renderer or 'none'}"
     )
 

@@ -62,7 +62,13 @@ class Pilot:
 
     def generate(self, context: Context, folder: Path) -> dict[str, Any]:
         spec = context.checked_spec()
-        env = make(spec, engine=self.engine, protocol=PROTOCOL, renderer=self.renderer or "auto")
+        env = make(
+            spec,
+            engine=self.engine,
+            on_host=True,
+            protocol=PROTOCOL,
+            renderer=self.renderer or "auto",
+        )
         experiment, camera = Experiment(env, self.horizon), _Camera(env, bool(self.renderer))
         start = take(jax.device_get(env.reset_to(context.init_state_index)), None)
         start = experiment.wait(start, context.wait_steps)

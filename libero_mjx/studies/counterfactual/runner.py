@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx import catalog
+from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._util.files import write_json
 from libero_mjx._util.names import RENDERERS
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, LiberoError, unknown, whole_number
-from libero_mjx.physics.settings import ON_HOST, EngineSettings
+from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.render import choice
+from libero_mjx.sim.placement import place
 from libero_mjx.studies.counterfactual.manifest import (
     DEFAULT_MANIFEST,
     SCHEMA_VERSION,
@@ -64,9 +66,10 @@ def run_counterfactual(
             batch, which validation asks for.
     """
     folder, horizon = Path(run_dir).expanduser(), whole_number("horizon", horizon, most=MAX_HORIZON)
-    engine = EngineSettings(engine or ON_HOST).engine
+    engine = EngineSettings(engine or "auto").engine
     if renderer not in RENDERERS:
         raise unknown("renderer", renderer, RENDERERS)
+    all_on_host = place(1, {"engine": engine, "renderer": renderer}).all_on_host
     index: dict[str, Any] = {"schema_version": SCHEMA_VERSION, "horizon": horizon}
     study: Any
     chosen: dict[str, Any]
@@ -76,7 +79,7 @@ def run_counterfactual(
         path = DEFAULT_MANIFEST if manifest is None else Path(manifest).expanduser()
         chosen = _selected(read_manifest(path), task_keys)
         if pictures and renderer == "auto":  # by name, so that no other's pictures are reused
-            renderer = choice.automatic(stays_on_gpu=False)
+            renderer = choice.automatic(all_on_host or on_cpu())
         study = Pilot(horizon, engine, renderer if pictures else None)
         index["manifest"] = str(path)
         index["manifest_sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -89,7 +92,7 @@ def run_counterfactual(
 
     records: list[dict[str, Any]] = []
     index |= {"selected_task_keys": list(chosen), "completed": 0, "failed": 0, "tasks": records}
-    with progress_bar("Branching", len(chosen), progress) as advance:
+    with on_host(all_on_host), progress_bar("Branching", len(chosen), progress) as advance:
         for key, task in chosen.items():
             records.append({"key": key} | _record(study, task, folder / key, force))
             index["failed" if records[-1]["status"] == "failed" else "completed"] += 1

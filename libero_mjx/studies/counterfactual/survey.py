@@ -16,7 +16,6 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import Suite, make_suite
 from libero_mjx.env.task import make
 from libero_mjx.errors import InvalidValueError, LiberoError
-from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.sim.snapshots import load_snapshot, save_snapshot
 from libero_mjx.studies.counterfactual import artifacts
@@ -95,7 +94,7 @@ class Survey:
         refused = {}
         for spec in (spec for spec in self._specs if spec.suite_name is None):
             try:
-                make(spec, engine=ON_HOST, num_starts=self._starts).simulator.starts.unsettled(0)
+                make(spec, on_host=True, num_starts=self._starts).simulator.starts.unsettled(0)
             except LiberoError as error:
                 refused[spec] = error
         return refused
@@ -106,7 +105,7 @@ class Survey:
         try:
             specs = [spec for spec in self._specs if spec not in self._refused]
             suite = make_suite(
-                specs, engine=self._engine, protocol=PROTOCOL, num_starts=self._starts
+                specs, engine=self._engine, on_host=True, protocol=PROTOCOL, num_starts=self._starts
             )
             jax.eval_shape(suite.reset_to, np.int32(suite.init_ids[0][0]), np.int32(0))  # samples
         except LiberoError as error:

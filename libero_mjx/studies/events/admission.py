@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.batching import TILE, in_batches
+from libero_mjx._jax.batching import ENVS_PER_CORE, in_batches
 from libero_mjx._jax.tables import stack
 from libero_mjx.env.suite import Suite
 from libero_mjx.protocols import HOLD_OPEN
@@ -50,7 +50,7 @@ class Admission:
         verdicts = [self._is_seen(*case) for case in fired]
         moving = [index for index, (event, *_) in enumerate(fired) if _moved(event).any()]
         if moving:
-            ends = in_batches(self._wait, TILE, stack(fired[index][2] for index in moving))
+            ends = in_batches(self._wait, ENVS_PER_CORE, stack(fired[index][2] for index in moving))
             for index, end in zip(moving, ends, strict=True):
                 verdicts[index] &= self._stays(*fired[index], end)
         return verdicts

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from libero_mjx import catalog
+from libero_mjx._jax.devices import on_host
 from libero_mjx._util.names import EVENTS
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.env.suite import Suite, make_suite
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.sweep import distinct_tasks
-from libero_mjx.physics.settings import ON_HOST
 from libero_mjx.render import choice
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.admission import Admission, Candidate
@@ -25,6 +25,7 @@ _MOST_SIMULATED = 8  # choices for one case
 Choices = Iterator[tuple[manifest.CaseScenario, Candidate]]
 
 
+@on_host()
 def generate_event_manifest(
     tasks: catalog.Task | Iterable[catalog.Task],
     *,
@@ -51,7 +52,7 @@ def generate_event_manifest(
     with progress_bar("Tasks", len(specs), progress) as advance:
         # Suite by suite, so that only one's textures are held at a time.
         for group in grouped(specs, lambda spec: spec.suite_name).values():
-            suite = make_suite(group, engine=ON_HOST, protocol="openvla", renderer=renderer)
+            suite = make_suite(group, on_host=True, protocol="openvla", renderer=renderer)
             admission = Admission(suite)
             for task_id in range(len(group)):
                 cases += _admitted(suite, admission, task_id, wanted, seed)
