@@ -14,7 +14,9 @@ from bench import colliders
 from bench.settling import settling_errors
 from bench.upstream import Upstream
 from libero_mjx import catalog
+from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.scene.compiler import compile_scene, root_body
+from libero_mjx.scene.layout import layout_of
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.bundle import read_npz
 from libero_mjx.starts.stored import load_corrections, load_starts, task_folder
@@ -226,7 +228,9 @@ def episode_sample(folder: Path, engine: str) -> Check:
     others = [episode for episode in episodes if episode.spec.name not in EPISODE_SAMPLE]
     count = min(len(others), _SAMPLE_SIZE - len(sample))
     sample += [others[index] for index in np.linspace(0, len(others) - 1, count, dtype=int)]
-    results = _replay(sample, engine, repeats=5)
+    # In a mixed batch, `mjx` would give each scene spare rows, which a CPU has to compute.
+    by_scene = grouped(sample, lambda episode: layout_of(episode.spec)).values()
+    results = [result for group in by_scene for result in _replay(group, engine, repeats=5)]
     name = f"Grasp, drawer, knob and door episodes on {engine}"
     return _success_check(name, results, _SHARE_WHEN_SOFTENED)
 

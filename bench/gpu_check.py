@@ -138,7 +138,7 @@ def _keys(envs: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct((envs,), jax.random.key(0).dtype)
 
 
-def _stepping(env: lm.BaseEnv | Any, envs: int) -> h100.Program:
+def _stepping(env: lm.Env | lm.Suite, envs: int) -> h100.Program:
     states = jax.eval_shape(jax.vmap(env.reset), _keys(envs))
     return h100.Program(jax.vmap(env.step), states, np.zeros((envs, 7), np.float32))
 

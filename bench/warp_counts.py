@@ -36,7 +36,7 @@ def watched() -> Iterator[list[dict[str, float]]]:
     def noted(scene: WarpScene, model: Any, fields: Any, data: Any) -> Any:
         # Warp lists the pairs that have an awake body. With no such list, it tests them all.
         before, after = data._impl, (moved := substep(scene, model, fields, data))._impl
-        envs, pairs = len(data.qpos), len(model._impl.nxn_geom_pair_filtered)
+        envs, pairs = len(data.qpos), jax.numpy.asarray(len(model._impl.nxn_geom_pair_filtered))
         if before.nxn_awake_tp_id.size:
             listed = before.nxn_awake_tp_prefix[np.arange(envs), before.nxn_awake_tp_count]
             pairs = jax.numpy.where(before.nxn_awake_tp_count < 0, pairs, listed).mean()

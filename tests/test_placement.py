@@ -141,7 +141,7 @@ def test_fused_counts_all_scenes_since_it_steps_them_together(traced_on):
 
 
 def test_a_policy_on_the_gpu_gets_no_larger_batch_from_many_cores(traced_on):
-    job = Job(lambda _: None, {"num_threads": 64, "renderer": "raster"})
+    job = Job(lambda _: None, {"num_threads": 64, "cameras": True, "renderer": "raster"})
     assert runner._room(job, is_on_gpu=False) == 256
 
 
