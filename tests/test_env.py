@@ -272,6 +272,7 @@ def test_the_program_built_for_a_gpu_gives_the_same_results(engine, monkeypatch)
 
     expected = result(shared_env(engine=engine))
     pretend_gpu(monkeypatch)
+    monkeypatch.setattr("libero_mjx.physics.mjx.model.on_cpu", lambda: True)  # no CUDA graph
     ours = result(lm.make(BOWL_ON_PLATE, engine=engine, protocol="raw"))
     assert ours.success.tolist() == expected.success.tolist() == [False, False, True]
     chex.assert_trees_all_close(ours.obs, expected.obs, atol=2e-3)

@@ -146,9 +146,9 @@ def rooms(monkeypatch):
     """The `max_contacts` of each retry."""
     asked = []
 
-    def with_engine(job, max_contacts, original=runner.Job.with_engine):
-        asked.append(max_contacts)
-        return original(job, max_contacts=max_contacts)
+    def with_engine(job, original=runner.Job.with_engine, **changes):
+        asked.extend(filter(None, [changes.get("max_contacts")]))
+        return original(job, **changes)
 
     monkeypatch.setattr(runner.Job, "with_engine", with_engine)
     return asked
@@ -170,7 +170,7 @@ def test_lack_of_room_is_retried_with_more_and_then_reported_apart(rooms):
 
 @pytest.mark.slow
 def test_no_other_fault_is_retried(rooms, monkeypatch):
-    def blow_up(self, scene, physics, command, absolute):
+    def blow_up(self, scene, physics, command):
         return Advanced(physics, command, np.full(len(scene), lm.Fault.NOT_FINITE, np.int32))
 
     monkeypatch.setattr("libero_mjx.physics.fused.engine.FusedEngine.advance", blow_up)

@@ -190,7 +190,7 @@ def test_augmentation_begins_at_the_demonstrations_start_and_keeps_successes():
 
 
 @pytest.mark.parametrize(
-    ("note", "renderer"), [(None, "raster"), ("{}", "opengl"), ('{"renderer": "warp"}', "warp")]
+    ("note", "renderer"), [(None, None), ("{}", "opengl"), ('{"renderer": "warp"}', "warp")]
 )
 def test_augment_keeps_the_renderer_that_it_began_with(tmp_path, monkeypatch, note, renderer):
     monkeypatch.setattr(gl_context, "backend", lambda: "osmesa")
