@@ -76,7 +76,7 @@ def test_sampled_starts_are_shown_and_not_paired_with_official_ones(stored, tmp_
 
 
 def test_a_folder_without_episodes_takes_other_settings(stored, tmp_path):
-    other = dataclasses.replace(stored, settings=settings_of())
+    other = dataclasses.replace(stored, settings=settings_of(engine="cpu"))
     for run in (other, stored):
         with RunFolder(tmp_path).opened(run, Fingerprint(), False) as before:
             assert before.settings == run.settings
