@@ -13,11 +13,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich.console import Console
-from rich.table import Table
-
 from bench import checks, repeatability, speed
-from bench.checks import Check
+from bench.checks import Check, print_checks
 from bench.upstream import Upstream
 from libero_mjx import catalog
 from libero_mjx._jax.devices import on_cpu
@@ -86,17 +83,12 @@ def main() -> int:
         "--upstream", type=Path, help="upstream's interpreter, for speed and contacts"
     )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument("--skip", nargs="+", choices=GROUPS, default=())
     parser.add_argument("--json", type=Path, help="also write the table to this file")
     args = parser.parse_args()
 
-    results = []
-    for check in run(args.only, args.reference, args.policy_episodes, args.upstream):
-        print(f"{check.name}: {check.measured}", file=sys.stderr)
-        results.append(check)
-    table = Table("Check", "Measured", "Bar", "")
-    for check in results:
-        table.add_row(check.name, check.measured, check.bar, "met" if check.met else "MISSED")
-    Console(markup=False).print(table)
+    groups = [group for group in args.only if group not in args.skip]
+    results = print_checks(run(groups, args.reference, args.policy_episodes, args.upstream))
     if args.json:
         content = {"machine": describe_machine(), "checks": list(map(dataclasses.asdict, results))}
         args.json.write_text(json.dumps(content, indent=1) + "\n")
