@@ -2,12 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jax
 import mujoco
 import numpy as np
+from rich.console import Console
+from rich.table import Table
 
 import libero_mjx as lm
 from bench import colliders
@@ -54,6 +57,17 @@ class Check:
     measured: str
     bar: str
     met: bool
+
+
+def print_checks(checks: Iterable[Check]) -> list[Check]:
+    """Each as it is known, and then all as a table."""
+    results, table = [], Table("Check", "Measured", "Bar", "")
+    for check in checks:
+        print(f"{check.name}: {check.measured}", file=sys.stderr)
+        table.add_row(check.name, check.measured, check.bar, "met" if check.met else "MISSED")
+        results.append(check)
+    Console(markup=False).print(table)
+    return results
 
 
 def scenes(files: Sequence[Path]) -> Check:

@@ -40,7 +40,7 @@ class Probe:
         row = np.zeros(max(where.stop for where in columns.values()), np.float32)
         command = np.zeros(COMMAND_SIZE)
         command[:ACTION_SIZE] = action
-        command[TARGET_ROT:TARGET_POS] = self.controller.home_rot.ravel()
+        command[TARGET_ROT:TARGET_POS] = self.controller.home_rots.ravel()
         defaults: dict[str, npt.ArrayLike] = {"scales": 1, "command": command}
         for name, values in (defaults | fields).items():
             row[columns[name]] = np.ravel(values)

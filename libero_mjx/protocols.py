@@ -1,6 +1,7 @@
 """How published evaluations start, show and end an episode."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 from libero_mjx.errors import unknown
@@ -30,7 +31,13 @@ class Protocol:
     is_published: bool = True
 
     def max_steps(self, suite_name: str | None) -> int | None:
-        return self.suite_step_limits.get(suite_name, self.step_limit)
+        return self.suite_step_limits.get(stock_suite(suite_name), self.step_limit)
+
+
+def stock_suite(suite_name: str | None) -> str | None:
+    """That which a fork's suite is made from, and has the step limit of. Others stay."""
+    found = re.match(r"\w+:(libero_(?:spatial|object|goal|10|90))(?![^_:])", suite_name or "")
+    return found[1] if found else suite_name
 
 
 _OPENVLA_LIMITS: dict[str | None, int] = {

@@ -50,6 +50,9 @@ class State(struct.PyTreeNode):
     gripper_command: jax.Array
     just_reset: jax.Array
 
+    # Only where some task has LIBERO-PRO's move during the episode: whether that is over.
+    has_moved: jax.Array | None = None
+
     @property
     def mass_scale(self) -> jax.Array:
         """Gives the factor that `vary` has put on each object's mass, of shape (objects,)."""
@@ -84,7 +87,7 @@ def with_fault(state: State, happened: ArrayLike, cause: ArrayLike) -> State:
 
 def upgraded(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a stored state, with those that its release did not have."""
-    fields = dict(fields)
+    fields = {"has_moved": None, **fields}
     if "fault" in fields and "fault_cause" not in fields:
         causes = np.where(fields["fault"], Fault.UNKNOWN, Fault.NONE)
         fields["fault_cause"] = causes.astype(np.int32)

@@ -35,7 +35,8 @@ def installed_files(site_packages: Path) -> dict[str, manifest.Entry]:
 
 
 def write(entries: list[manifest.Entry]) -> None:
-    manifest.MANIFEST.write_text("".join("\t".join(map(str, e)) + "\n" for e in sorted(entries)))
+    rows = ("\t".join(map(str, entry)).rstrip() + "\n" for entry in sorted(entries))
+    manifest.MANIFEST.write_text("".join(rows))
     manifest.entries.cache_clear()
 
 

@@ -17,10 +17,10 @@ from libero_mjx.assets.store import fetch
 class Upstream:
     """`python` is the interpreter that bench/upstream/install wrote."""
 
-    def __init__(self, python: Path, cpu_time: bool = False) -> None:
+    def __init__(self, python: Path, cpu_time: bool = False, worker: str = "worker.py") -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [python, Path(__file__).with_name("worker.py"), *["--cpu-time"] * cpu_time],
+            [python, Path(__file__).with_name(worker), *["--cpu-time"] * cpu_time],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

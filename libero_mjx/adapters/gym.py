@@ -22,6 +22,7 @@ from libero_mjx.errors import (
     whole_number,
 )
 from libero_mjx.render.camera import Size, height_and_width
+from libero_mjx.scene.scenes import cannot_run, warn_of_missing
 
 if TYPE_CHECKING:
     import gymnasium
@@ -68,11 +69,17 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         self.metadata = _METADATA | {"autoreset_mode": self._mode}
         self._arrays, self._export = arrays, _exporter(arrays)
 
-        is_many = isinstance(task, list | tuple) or task in catalog.get_suite_names()
+        is_many = isinstance(task, list | tuple) or catalog.is_suite(task)
         listed: Any = task if is_many else [task]
         if not (specs := catalog.resolve_tasks(listed)):
             raise InvalidValueError("A vector env needs at least one task.")
+        if catalog.is_suite(task) and not all(spec.missing for spec in specs):
+            warn_of_missing(specs, "They get no env.")
+            specs = tuple(spec for spec in specs if not spec.missing)
+        if lacking := [spec for spec in specs if spec.missing]:
+            raise cannot_run(lacking[0])
         scenario = scenario_for(specs, self.num_envs, settings)
+        specs = scenario.simulator.specs  # with the prompts that `language` has chosen
         task_ids = [env % len(specs) for env in range(num_envs)]
         limits = [scenario.simulator.max_steps[task_id] for task_id in task_ids]
         if max_episode_steps is not None:
@@ -268,3 +275,7 @@ for _task in catalog.get_task_names():
         _register(_name, _task, f"{__name__}:LiberoEnv")
 for _suite in catalog.get_suite_names():
     _register(_suite, _suite, None)
+# For the forks' thousands of tasks, and for files: these take `task=`.
+gymnasium.register(
+    "libero_mjx/Task-v0", f"{__name__}:LiberoEnv", vector_entry_point=f"{__name__}:LiberoVectorEnv"
+)

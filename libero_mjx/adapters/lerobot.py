@@ -11,12 +11,13 @@ import numpy as np
 from libero_mjx import catalog
 from libero_mjx.adapters.episodes import Episodes, scenario_for
 from libero_mjx.adapters.robosuite_obs import grip_matrix
-from libero_mjx.bddl.spec import instruction_from_name
+from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError, require_extra, unknown, whole_number
 from libero_mjx.policies.host import state_vector
 from libero_mjx.protocols import IMAGE_CONVENTIONS, get_protocol
 from libero_mjx.render.camera import height_and_width
+from libero_mjx.scene.scenes import cannot_run, warn_of_missing
 
 if TYPE_CHECKING:
     import gymnasium
@@ -71,12 +72,12 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
     """
 
     def __init__(
-        self, suite: str, task_id: int, count: int, options: _Options, is_processed: bool
+        self, spec: TaskSpec, task_id: int, count: int, options: _Options, is_processed: bool
     ) -> None:
         self.num_envs, self.task_id = whole_number("n_envs", count), task_id
-        self.task = catalog.stock_name(f"{suite}/{task_id}")
-        self.task_description = instruction_from_name(self.task)
-        self._max_episode_steps = options.episode_length or get_protocol("lerobot").max_steps(suite)
+        self._spec, self.task, self.task_description = spec, spec.name, spec.instruction
+        limit = get_protocol("lerobot").max_steps(spec.suite_name)
+        self._max_episode_steps = options.episode_length or limit
         self._options, self._is_processed = options, is_processed
         self._size = height_and_width((options.observation_height, options.observation_width))
         self._resets = 0
@@ -106,9 +107,10 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
     def _episodes(self) -> Episodes:
         """Built on first use: LeRobot makes the envs of every task before it runs one."""
         settings = {"protocol": "lerobot", **self._options.settings}
-        scenario = scenario_for([catalog.get_task_spec(self.task)], self.num_envs, settings)
-        count, cameras = self.num_envs, list(_CAMERAS.values())
-        return Episodes(scenario, [0] * count, [None] * count, cameras, self._size)
+        count, family = self.num_envs, catalog.family_of(self._spec)
+        scenario, cameras = scenario_for(family, count, settings), list(_CAMERAS.values())
+        task_ids = [family.index(self._spec)] * count
+        return Episodes(scenario, task_ids, [None] * count, cameras, self._size)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -181,7 +183,7 @@ def make_env(
     Args:
         use_async_envs: Changes nothing: the envs of a task are one batch.
         cfg: LeRobot's config, of which `task` and the options below are read.
-        task: Suites, separated by commas.
+        task: Suites or folders, separated by commas.
         **options: `task_ids`, `episode_length`, `obs_type`, `observation_height`,
             `observation_width` and `control_mode`, as in LeRobot; and settings of `make`.
     """
@@ -190,7 +192,8 @@ def make_env(
             raise InvalidValueError(f"Only {name}={usual!r} is supported.")
     named = (field.name for field in dataclasses.fields(_Options))
     options = {name: getattr(cfg, name) for name in named if hasattr(cfg, name)} | options
-    makers = _makers(task or getattr(cfg, "task", None), n_envs, options, is_processed=False)
+    suites, is_plus = task or getattr(cfg, "task", None), getattr(cfg, "type", "") == "libero_plus"
+    makers = _makers(suites, n_envs, options, is_processed=False, fork="plus:" * is_plus)
     return {suite: {i: make() for i, make in tasks.items()} for suite, tasks in makers.items()}
 
 
@@ -216,16 +219,25 @@ def sim_settings(task: str, **options: Any) -> dict[str, Any]:
 
 
 def _makers(
-    suites: str | None, count: int, keywords: Mapping[str, Any], is_processed: bool
+    suites: str | None, count: int, keywords: Mapping[str, Any], is_processed: bool, fork: str = ""
 ) -> dict[str, dict[int, Callable[[], gymnasium.vector.VectorEnv]]]:
     options = _Options.from_keywords(keywords)
     makers: dict[str, dict[int, Callable[[], gymnasium.vector.VectorEnv]]] = {}
     for suite in map(str.strip, (suites or _DEFAULT_SUITE).split(",")):
-        every = range(len(catalog.get_suite_task_names(suite)))
-        ids = every if options.task_ids is None else np.ravel(options.task_ids)
+        specs = catalog.resolve_tasks(suite if ":" in suite else fork + suite)
+        specs = catalog.with_language(specs, options.settings.get("language"))
+        if options.task_ids is None:
+            warn_of_missing(specs, "They get no env, so LeRobot's rates leave them out.")
+            ids = [task_id for task_id, spec in enumerate(specs) if not spec.missing]
+        else:
+            ids = [
+                whole_number("A task id", i, 0, len(specs) - 1) for i in np.ravel(options.task_ids)
+            ]
+        if lacking := [specs[task_id] for task_id in ids if specs[task_id].missing]:
+            raise cannot_run(lacking[0])
         makers[suite] = {
-            task_id: functools.partial(_TaskEnvs, suite, task_id, count, options, is_processed)
-            for task_id in sorted(whole_number("A task id", i, 0, every[-1]) for i in ids)
+            i: functools.partial(_TaskEnvs, specs[i], i, count, options, is_processed)
+            for i in sorted(ids)
         }
     return makers
 

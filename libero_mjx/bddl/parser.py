@@ -4,12 +4,15 @@ import math
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, cast
 
 import lark
 
+from libero_mjx.bddl.configuration import Section, read_configuration, settings_in
+from libero_mjx.bddl.perturbation import Perturbation
 from libero_mjx.bddl.spec import Connective, Formula, Location, Predicate, RegionSpec, TaskSpec
 from libero_mjx.bddl.syntax import parse_tree
 from libero_mjx.errors import BddlError, MissingFileError
@@ -23,17 +26,21 @@ MAX_MAGNITUDE = 1000  # of a number
 _FACTOR = re.compile(r"([*/])([+-]?)(?:(?:np\.)?(pi)|((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?))", re.I)
 
 
-def read_task(path: Path, suite_name: str | None = None) -> TaskSpec:
+def read_task(path: Path, suite_name: str | None = None, applies_config: bool = True) -> TaskSpec:
+    """Without `applies_config`, only the text of a `:perturbation_config` is kept."""
+    return _Reader(task_text(path), str(path), applies_config).task(path.stem, suite_name)
+
+
+def task_text(path: Path) -> str:
     if not path.is_file():
         raise MissingFileError(f"There is no task file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise _too_large(str(path))
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BddlError(f"{path}:{line}:1: The file is not UTF-8 text. Save it as UTF-8.") from None
-    return parse_task(text, name=path.stem, suite_name=suite_name, source=str(path))
 
 
 def parse_task(
@@ -51,7 +58,8 @@ def _too_large(source: str) -> BddlError:
 
 
 class _Reader:
-    def __init__(self, text: str, source: str) -> None:
+    def __init__(self, text: str, source: str, applies_config: bool = True) -> None:
+        self.applies_config = applies_config
         self.text = text
         self.source = source
         self.tree = parse_tree(text, source)
@@ -79,6 +87,7 @@ class _Reader:
             goal=self.goal(),
             problem_location=self.at(problem),
             category_locations=MappingProxyType(category_locations),
+            perturbation=self.perturbation(objects, fixtures),
         )
 
     def at(self, node: Any) -> Location:
@@ -102,9 +111,22 @@ class _Reader:
         return nodes
 
     def language(self) -> str:
-        meta = self.only("language", "(:language ...)").meta
-        inside = re.sub(r";[^\n]*", "", self.text[meta.start_pos + 1 : meta.end_pos - 1])
-        return " ".join(inside.strip()[len(":language") :].split())
+        inside = self.text_of(self.only("language", "(:language ...)"))[1:-1]
+        return inside.strip()[len(":language") :].strip()
+
+    def text_of(self, node: Any) -> str:
+        """On one line, and without comments."""
+        text = self.text[node.meta.start_pos : node.meta.end_pos]
+        return " ".join(re.sub(r";[^\n]*", "", text).split())
+
+    def perturbation(self, objects: Collection[str], fixtures: Collection[str]) -> Perturbation:
+        if not self.sections["config"]:
+            return Perturbation()
+        config = self.only("config", "(:perturbation_config ...)")
+        sections = [
+            Section(x, self.at, self.number, objects, fixtures) for x in settings_in(config)
+        ]
+        return read_configuration(sections if self.applies_config else [], self.text_of(config))
 
     def entities(self, kind: str, category_locations: dict[str, Location]) -> dict[str, str]:
         # Grouped by category, as upstream orders their joints.

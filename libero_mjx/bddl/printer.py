@@ -15,6 +15,7 @@ def format_task(spec: TaskSpec) -> str:
         _section("obj_of_interest", spec.objects_of_interest),
         _section("init", map(str, spec.initial_state)),
         _section("goal", [str(spec.goal)]),
+        *filter(None, [spec.perturbation.config]),
     ]
     return "\n  ".join([f"(define (problem {spec.problem_name})", *sections]) + "\n)\n"
 

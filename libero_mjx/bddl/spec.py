@@ -5,7 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from libero_mjx.bddl.perturbation import Origin, Perturbation
 from libero_mjx.errors import BddlError
+
+LANGUAGES = ("file_name", "bddl", "without_suffix")
+_PLUS_REWORDED = re.compile(r"_language_\d+(_view_|$)")
 
 
 class Location(NamedTuple):
@@ -96,6 +100,9 @@ class TaskSpec:
     goal: Formula
     problem_location: Location = dataclasses.field(compare=False, repr=False)
     category_locations: Mapping[str, Location] = dataclasses.field(compare=False, repr=False)
+    perturbation: Perturbation = dataclasses.field(default=Perturbation(), repr=False)
+    origin: Origin | None = dataclasses.field(default=None, repr=False)
+    language: str = "file_name"  # where `instruction` comes from: one of `LANGUAGES`
     # It is the order of the joints, and mappings would be equal in any.
     _entity_order: tuple[str, ...] = dataclasses.field(init=False, repr=False)
 
@@ -104,8 +111,28 @@ class TaskSpec:
 
     @property
     def instruction(self) -> str:
-        """Gives the prompt that published policies were trained on, made from the file's name."""
+        """Gives the prompt. That of a stock task is made from its name, as in its training data."""
+        is_plus = self.fork == "plus"
+        if self.language == "bddl" or (is_plus and _PLUS_REWORDED.search(self.name)):
+            return self.language_instruction
+        if self.language == "without_suffix" and self.origin and is_plus:
+            return instruction_from_name(self.origin.stock_task or self.name)
         return instruction_from_name(self.name)
+
+    @property
+    def fork(self) -> str | None:
+        """Gives `"plus"`, `"pro"` or `"folder"` for a task of such a suite."""
+        return self.suite_name.partition(":")[0] if self.origin and self.suite_name else None
+
+    @property
+    def is_stock(self) -> bool:
+        """Says whether the task is of one of upstream's suites."""
+        return self.suite_name is not None and self.origin is None
+
+    @property
+    def missing(self) -> str | None:
+        """Says why the task cannot be run, if files that it needs are missing."""
+        return self.origin.missing if self.origin else None
 
     @property
     def goal_state(self) -> tuple[Predicate, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from libero_mjx import catalog
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.cli import common
-from libero_mjx.errors import InvalidValueError, UnavailableError, require_extra
+from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError, require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,10 @@ def run(args: argparse.Namespace) -> int:
                     image_size=args.image_size,
                     on_success=lambda: advance(1),
                 )
-            except UnavailableError as error:  # the other tasks may well be solved
+            except (
+                MissingFileError,
+                UnavailableError,
+            ) as error:  # the other tasks may well be solved
                 print(f"libero-mjx: error: {error}", file=sys.stderr)
                 continue
             save_demonstrations(path, demos)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from libero_mjx._util.names import ENGINES, RENDERERS
-from libero_mjx.catalog import get_suite_task_names
+from libero_mjx.catalog import checked_suite
 from libero_mjx.errors import InvalidValueError
 
 
@@ -34,7 +34,9 @@ def integers(text: str) -> list[int]:
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    parser.add_argument("--suite", **many, help="such as libero_object")
+    parser.add_argument(
+        "--suite", **many, help="such as libero_object, plus:libero_goal or a folder"
+    )
     parser.add_argument(
         "--task", "--task-name", **many, help="such as libero_goal/3, a name or a .bddl file"
     )
@@ -47,8 +49,7 @@ def tasks(args: argparse.Namespace) -> list[str]:
 
 
 def tasks_if_any(args: argparse.Namespace) -> list[str] | None:
-    of_suites = [name for suite in args.suite for name in get_suite_task_names(suite)]
-    return of_suites + args.task or None
+    return [*map(checked_suite, args.suite), *args.task] or None
 
 
 def cameras(args: argparse.Namespace) -> list[str] | bool:

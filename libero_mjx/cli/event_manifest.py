@@ -4,6 +4,7 @@ import argparse
 import collections
 from pathlib import Path
 
+from libero_mjx import catalog
 from libero_mjx._util.files import write_json
 from libero_mjx._util.names import EVENTS
 from libero_mjx.cli import common
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tasks, path = common.tasks(args), args.output.expanduser()
+    tasks, path = catalog.resolve_any(common.tasks(args)), args.output.expanduser()
     if path.exists():
         raise InvalidValueError(f"{path} already exists.")
 

@@ -7,12 +7,15 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from libero_mjx.adapters.upstream.imports import STAND_IN, install
+from libero_mjx.adapters.upstream.imports import FORK_VARIABLE, STAND_IN, install
 from libero_mjx.errors import InvalidValueError, MissingFileError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
+    parser.add_argument(
+        "--fork", choices=("plus", "pro", "stock"), help="whose suites; default: what is installed"
+    )
     # One positional, since argparse would drop a `--` that follows a separate SCRIPT.
     parser.add_argument("words", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGUMENT ...]")
 
@@ -22,6 +25,8 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidValueError("Name a script: libero-mjx run script.py [ARGUMENT ...]")
     target = args.words[0]
     install()
+    if args.fork:
+        os.environ[FORK_VARIABLE] = args.fork
     # For the interpreters that the script starts.
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
     os.environ["PYTHONPATH"] = os.pathsep.join([str(STAND_IN), *inherited])

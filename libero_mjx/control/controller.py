@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from libero_mjx._jax.tables import stack
 from libero_mjx.scene import panda
 
 ACTION_SIZE = 7
@@ -15,7 +16,7 @@ METRES_PER_UNIT = 0.05
 RADIANS_PER_UNIT = 0.5
 
 # The columns of a packed `Command`, after the action. The last two are kept between substeps.
-IS_ABSOLUTE, JUST_RESET, GRIPPER, TARGET_ROT = range(ACTION_SIZE, ACTION_SIZE + 4)
+IS_ABSOLUTE, JUST_RESET, HOME, GRIPPER, TARGET_ROT = range(ACTION_SIZE, ACTION_SIZE + 5)
 TARGET_POS = TARGET_ROT + 9
 HAS_TARGET = TARGET_POS + 3
 COMMAND_SIZE = HAS_TARGET + 1
@@ -29,7 +30,6 @@ class Gains(NamedTuple):
     metres_per_unit: float = METRES_PER_UNIT
     radians_per_unit: float = RADIANS_PER_UNIT
     gripper_step: float = 0.01  # of its command, at each substep
-    home: tuple[float, ...] = tuple(panda.HOME.tolist())
 
 
 class Command(NamedTuple):
@@ -38,6 +38,7 @@ class Command(NamedTuple):
     action: jax.Array
     is_absolute: jax.Array
     just_reset: jax.Array
+    home: jax.Array  # an index into `Controller.homes`
     gripper: jax.Array  # from -1, open, to 1, closed
     target_rot: jax.Array
 
@@ -58,6 +59,7 @@ class Command(NamedTuple):
 
 
 class ArmTerms(NamedTuple):
+    qpos: np.ndarray
     grip_pos: np.ndarray  # from the robot's base
     grip_rot: np.ndarray
     jacobian: np.ndarray  # of the grip site: 6 x 7, with translation first
@@ -65,12 +67,18 @@ class ArmTerms(NamedTuple):
 
 
 class Controller:
-    """robosuite's OSC_POSE. Like it, the first substep after a reset uses the terms `at_home`."""
+    """robosuite's OSC_POSE. It pulls the arm towards a home pose, which tasks can differ in.
 
-    def __init__(self, model: mujoco.MjModel, gains: Gains) -> None:
+    Like robosuite, the first substep after a reset uses the Jacobian and mass matrix of that pose.
+    """
+
+    def __init__(
+        self, model: mujoco.MjModel, gains: Gains, homes: Sequence[Sequence[float] | None] = (None,)
+    ) -> None:
+        """A home of None is the stock one."""
         self.gains = gains
-        self.at_home = arm_terms(model, gains.home)
-        self.home_rot = self.at_home.grip_rot.astype(np.float32)
+        self.homes = stack(arm_terms(model, home or panda.HOME.tolist()) for home in homes)
+        self.home_rots = self.homes.grip_rot.astype(np.float32)
 
 
 def arm_terms(model: mujoco.MjModel, joints: Sequence[float]) -> ArmTerms:
@@ -84,6 +92,7 @@ def arm_terms(model: mujoco.MjModel, joints: Sequence[float]) -> ArmTerms:
     mujoco.mj_jacSite(model, data, jacobian[:3], jacobian[3:], grip.id)
     mujoco.mj_fullM(model, data, mass)
     return ArmTerms(
+        np.array(joints),
         grip.xpos - data.body(panda.BASE_BODY).xpos,
         grip.xmat.reshape(3, 3).copy(),
         jacobian[:, panda.ARM],

@@ -7,7 +7,6 @@ import jax
 from jax.typing import ArrayLike
 
 from libero_mjx import catalog
-from libero_mjx._jax.tables import random_index
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.base import BaseEnv
@@ -18,6 +17,7 @@ from libero_mjx.render.camera import Size
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
 from libero_mjx.scene.fixtures import FixturePoses
+from libero_mjx.scene.scenes import warn_of_missing
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -25,7 +25,7 @@ from libero_mjx.state import State
 
 
 def make_suite(
-    tasks: str | Iterable[catalog.Task],
+    tasks: str | Path | Iterable[catalog.Task],
     *,
     engine: str = "auto",
     protocol: str = "upstream",
@@ -36,26 +36,30 @@ def make_suite(
     cameras: bool | Sequence[str] | None = None,
     image_size: Size = 128,
     renderer: str = "auto",
+    language: str | None = None,
     **engine_settings: bool | int | str | None,
 ) -> "Suite":
-    """Builds one environment for a suite's name or a list of tasks. The rest is as in `make`."""
+    """Builds one environment for a suite, a folder or a list of tasks. The rest is as in `make`."""
     settings = SimulatorSettings(
         engine=EngineSettings.from_arguments(engine, engine_settings),
-        specs=catalog.resolve_tasks(tasks),
+        specs=catalog.with_language(catalog.resolve_tasks(tasks), language),
         protocol=get_protocol(protocol),
         starts=StartSettings(bundle_root, starts, num_starts, start_seed),
         cameras=CameraSettings(cameras, image_size, renderer),
     )
     if not settings.specs:
         raise InvalidValueError("make_suite needs at least one task.")
-    return Suite(Simulator(settings))
+    suite = Suite(Simulator(settings))
+    warn_of_missing(suite.specs, "They keep their ids, and `missing` names them.")
+    return suite
 
 
 class Suite(BaseEnv):
     """Simulates several tasks. Each state carries a `task_id`, so one batch can mix them.
 
     Arrays are padded to the largest task: objects with zeros, which `obs["object_mask"]` tells
-    apart, and `goal` with True. The attributes hold one entry for each task id.
+    apart, and `goal` with True. The attributes hold one entry for each task id, but
+    `missing` only for those that cannot be run, with the reason.
     """
 
     def __init__(self, simulator: Simulator) -> None:
@@ -68,6 +72,7 @@ class Suite(BaseEnv):
         self.instance_names: tuple[tuple[str, ...], ...] = tuple(map(instance_names, self.specs))
         self.init_ids: tuple[tuple[int, ...], ...] = simulator.init_ids
         self.max_steps: tuple[int | None, ...] = simulator.max_steps
+        self.missing: dict[int, str] = {i: s.missing for i, s in enumerate(self.specs) if s.missing}
 
     def __repr__(self) -> str:
         return f"Suite({self.num_tasks} tasks, engine={self.engine!r}, protocol={self.protocol!r})"
@@ -104,4 +109,4 @@ class Suite(BaseEnv):
             return key, task_id
         refuse_forked_child()
         key, task_key = jax.random.split(key)
-        return key, random_index(task_key, self.num_tasks)
+        return key, self.simulator.scenes.random_task(task_key)

@@ -40,12 +40,14 @@ def make(
     cameras: bool | Sequence[str] | None = None,
     image_size: Size = 128,
     renderer: str = "auto",
+    language: str | None = None,
     **engine_settings: bool | int | str | None,
 ) -> "Env":
     """Builds the environment of one task.
 
     Args:
-        task: `"libero_spatial/0"`, a task's name, or the path of a .bddl file.
+        task: `"libero_spatial/0"`, `"plus:libero_goal/455"`, `"pro:libero_goal_swap/3"`, a task's
+            name, or the path of a .bddl file.
         engine: `"fused"` (our own kernel), `"mjx"` (MJX-Warp, for NVIDIA GPUs), `"cpu"` (MuJoCo's
             C engine, as a reference) or `"auto"`.
         protocol: Gives the settling steps and the step limit: `"upstream"`, `"openpi"`,
@@ -61,12 +63,14 @@ def make(
         image_size: Of those pictures: one number, or (height, width).
         renderer: `"raster"`, `"opengl"`, `"opengl_fast"`, `"warp"`, `"warp_fast"` or `"auto"`. See
             docs/cameras.md.
+        language: Where `instruction` comes from: `"file_name"`, `"bddl"` or `"without_suffix"`. See
+            docs/perturbations.md.
         **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic`, `graph_mode`,
             and `on_host` for a small batch beside a GPU. See docs/engines.md.
     """
     settings = SimulatorSettings(
         engine=EngineSettings.from_arguments(engine, engine_settings),
-        specs=(catalog.resolve_task(task),),
+        specs=catalog.with_language([catalog.resolve_task(task)], language),
         protocol=get_protocol(protocol),
         starts=StartSettings(bundle_root, starts, num_starts, start_seed),
         cameras=CameraSettings(cameras, image_size, renderer),

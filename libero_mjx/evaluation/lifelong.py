@@ -68,7 +68,7 @@ def evaluate_lifelong(
     """Takes a learner through the tasks one after another.
 
     Args:
-        tasks: A suite's name, or a list of tasks in the order to learn them.
+        tasks: A suite's name, a folder, or a list of tasks in the order to learn them.
         learn: `learn(task_id, kept)` trains on one task, and yields a policy for each evaluation:
             LIBERO has one before training and ten during it. `task_id` is the task's position in
             the order. `kept` is the earliest best policy of the task before, or None; as upstream,
@@ -76,7 +76,7 @@ def evaluate_lifelong(
         task_order_index: One of a suite's 21 official orders.
         **options: Those of `evaluate`, but for `output`, `shard` and `checkpoints`.
     """
-    if isinstance(tasks, str):
+    if isinstance(tasks, str) and task_order_index:
         tasks = catalog.get_suite_task_names(tasks, task_order_index)
     elif task_order_index:
         raise InvalidValueError("task_order_index is for a suite's name. A list is its own order.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from libero_mjx._util.names import ENGINES, RENDERERS
+from libero_mjx.bddl.spec import LANGUAGES
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
 
@@ -79,7 +80,7 @@ class Options:
     settle_steps: int | None = _option(_FROM_0, "in place of the protocol's")
     starts: str | None = _option(STARTS, "in place of the protocol's")
     bundle_root: str | Path | None = _option("path", "a folder of starts of your own")
-    language: str = _option(("file_name", "bddl"), "of the prompt", "file_name", recorded=True)
+    language: str | None = _option(LANGUAGES, "of the prompt; default: the suite's own")
     actions_per_query: int | None = _option(_FROM_1, "how many of each chunk are run")
     image_size: int | None = _option(_FROM_1, "in place of the protocol's")
     image_convention: str | None = _option(IMAGE_CONVENTIONS, "in place of the protocol's")

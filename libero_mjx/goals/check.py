@@ -50,7 +50,7 @@ def compile_goal(task: catalog.Task) -> Callable[..., GoalResult]:
 
 
 class Goals:
-    """The goals of some tasks, checked for a batch of envs by one program."""
+    """The goals of some problems, checked for a batch of envs by one program."""
 
     def __init__(self, tables: Sequence[GoalTable]) -> None:
         self._table = stack_padded(tables)
@@ -65,36 +65,36 @@ class Goals:
         self._placed = for_each_env(self._placed_in_env)
         self._touch = where_needed(self._touching)
 
-    def __call__(self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> GoalResult:
+    def __call__(self, problem: jax.Array, qpos: jax.Array, fixture_poses: jax.Array) -> GoalResult:
         table = self._table
-        atoms = self._placed(task_id, qpos, fixture_poses)
+        atoms = self._placed(problem, qpos, fixture_poses)
         if table.atoms.needs_touch.any():
             # The costly part of On, left until the rest of it holds.
-            needed = atoms & row(table.atoms.needs_touch, task_id)
+            needed = atoms & row(table.atoms.needs_touch, problem)
             env, atom = jnp.indices(needed.shape, np.int32).reshape(2, -1)
-            pairs = task_id[env], atom, qpos[env], fixture_poses[env]
+            pairs = problem[env], atom, qpos[env], fixture_poses[env]
             touch = self._touch(needed.ravel(), *pairs)
             atoms = jnp.where(needed, touch.reshape(needed.shape), atoms)
 
         def settle(index: jax.Array, gates: jax.Array) -> jax.Array:
-            gate = row(table.gates, (task_id, index))
+            gate = row(table.gates, (problem, index))
             total = (gate.atom_weights * atoms).sum(1) + (gate.gate_weights * gates).sum(1)
             return gates.at[:, index].set(total >= gate.level)
 
         count = table.gates.level.shape[1]
         gates = jax.lax.fori_loop(0, count, settle, jnp.repeat(atoms[:, :1], count, axis=1))
-        holds = gates[jnp.arange(len(gates)), row(table.root, task_id)]
+        holds = gates[jnp.arange(len(gates)), row(table.root, problem)]
         is_finite = jnp.isfinite(qpos).all(1) & jnp.isfinite(fixture_poses).all((1, 2))
         return GoalResult(atoms, holds & is_finite)
 
     def _placed_in_env(
-        self, task_id: jax.Array, qpos: jax.Array, fixture_poses: jax.Array
+        self, problem: jax.Array, qpos: jax.Array, fixture_poses: jax.Array
     ) -> jax.Array:
-        atoms = row(self._without_boxes, task_id)
+        atoms = row(self._without_boxes, problem)
         return _holds_apart_from_touch(atoms, qpos, fixture_poses)
 
-    def _touching(self, task_id: jax.Array, atom: jax.Array, *where: jax.Array) -> jax.Array:
-        return touching(*row(self._boxes, (task_id, atom)), *where)
+    def _touching(self, problem: jax.Array, atom: jax.Array, *where: jax.Array) -> jax.Array:
+        return touching(*row(self._boxes, (problem, atom)), *where)
 
 
 def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:

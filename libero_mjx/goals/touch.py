@@ -37,6 +37,10 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
         & (model.geom_group == 0)
         & ((model.geom_contype | model.geom_conaffinity) != 0)
     )
+    return boxes_around(model, frames, geoms)
+
+
+def boxes_around(model: mujoco.MjModel, frames: Frames, geoms: np.ndarray) -> Boxes:
     boxes = [
         Boxes(
             frames.on_body(model.geom_bodyid[geom], model.geom_pos[geom], model.geom_quat[geom]),
@@ -50,7 +54,11 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
     return stacked._replace(solids=solids_of(model, geoms))
 
 
-def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
+def touching(
+    a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array, pairs: Column = True
+) -> jax.Array:
+    """`pairs` says which of a's boxes and b's are tested. A margin below 0 asks for that depth."""
+
     def placed(boxes: Boxes) -> tuple[jax.Array, jax.Array]:
         centres, quats = locate(boxes.frames, qpos, fixture_poses)
         return centres, materialise(rotate(quats[None], jnp.eye(3, dtype=quats.dtype)[:, None]))
@@ -77,7 +85,7 @@ def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> j
         - size_b[None, two] * abs(cos[:, one])
     )
     overlap = (jnp.maximum(jnp.maximum(gap_on_a, gap_on_b), gap_on_edges) <= slack).all((0, 1))
-    overlap = overlap & a.present[:, None] & b.present[None]
+    overlap = overlap & a.present[:, None] & b.present[None] & pairs
     if a.solids is None or b.solids is None:
         return overlap.any()
     solids_a, solids_b = jax.tree.map(jnp.asarray, (a.solids, b.solids))
@@ -89,7 +97,7 @@ def touching(a: Boxes, b: Boxes, qpos: jax.Array, fixture_poses: jax.Array) -> j
             return along_a[:, i, j] + of_b - farthest(solids_a, i, -direction)
 
         reach = jnp.asarray(slack)[i, j] + solids_a.ball[i] + solids_b.ball[j]
-        return reaches_origin(support, reach.astype(cos.dtype))
+        return reaches_origin(support, jnp.maximum(reach, 0).astype(cos.dtype))
 
     def next_pair(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         i, j = jnp.unravel_index(carry[0].argmax(), overlap.shape)

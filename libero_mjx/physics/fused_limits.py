@@ -15,8 +15,8 @@ _GEOM = mujoco.mjtGeom
 
 def refusal_of_fused(specs: Sequence[TaskSpec]) -> str | None:
     """Why it cannot run one of these tasks, as a sentence."""
-    own_scenes = {layout_of(spec): spec for spec in specs if not layout_of(spec).is_stock}
-    for spec in own_scenes.values():
+    scenes = {layout_of(spec): spec for spec in specs if not spec.missing}
+    for spec in (spec for layout, spec in scenes.items() if not layout.is_stock):
         if problem := beyond_fused(compile_scene(spec, softened=False)):
             return f"The engine 'fused' cannot run {spec.name}, since {problem}."
     return None

@@ -37,7 +37,7 @@ class EngineSettings:
         names = [field.name for field in dataclasses.fields(cls)]
         for name in others.keys() - names:
             valid = [*names, "protocol", "bundle_root", "starts", "num_starts", "start_seed"]
-            valid += ["cameras", "image_size", "renderer"]
+            valid += ["cameras", "image_size", "renderer", "language"]
             raise InvalidTypeError(f"Unknown argument {name!r}. {suggest(name, valid)}")
         return cls(engine, **others)
 
@@ -77,7 +77,7 @@ class EngineSettings:
 
     def room_for_contacts(self, scenes: Scenes) -> int:
         """In each env."""
-        if self.chosen_for(scenes.specs) == "mjx":
+        if self.chosen_for(scenes.samples) == "mjx":
             return self.max_contacts or max(map(default_max_contacts, scenes.models))
         if self.engine == "fused":
             return self.max_contacts or LEAST_CONTACTS
@@ -86,7 +86,7 @@ class EngineSettings:
 
     def build(self, scenes: Scenes, controller: Controller, mixes_scenes: bool = True) -> Engine:
         """`mixes_scenes` is false if each batch will hold envs of one scene alone."""
-        engine, threads = self.chosen_for(scenes.specs), self.threads
+        engine, threads = self.chosen_for(scenes.samples), self.threads
         # Imported late: Warp takes seconds to load.
         if engine == "cpu":
             require_host("The engine 'cpu'")
@@ -108,5 +108,6 @@ class EngineSettings:
         from libero_mjx.physics.mjx.engine import MjxEngine, MjxSettings
 
         settings = MjxSettings(self.max_contacts, self.sleep, self.deterministic, self.graph_mode)
-        shares = shares_of(scenes.of_task) if mixes_scenes else [1.0] * len(scenes.models)
+        shares = shares_of(scenes.of_task[scenes.is_loaded])
+        shares = shares if mixes_scenes else [1.0] * len(shares)
         return MjxEngine(scenes.models, controller, settings, shares)

@@ -21,14 +21,16 @@ from libero_mjx.render.camera import Camera, Size, checked_camera, height_and_wi
 from libero_mjx.render.loading import ROBOT_CAMERAS, Layout, Renderer, load
 from libero_mjx.render.sensor import sensed
 from libero_mjx.render.stage import FORMATS, Shot, appearance_of, compose, instance_names
+from libero_mjx.render.task_sensor import TaskSensors
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.frames import locate
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.state import State
-from libero_mjx.variation import Variation
+from libero_mjx.variation import Variation, joined_seed
 
 _ARENA_CAMERAS = ("agentview", "frontview", "birdview", "sideview")
 _OUTPUTS = (*FORMATS, "geom_segmentation")
+_MOST_APPEARANCES = 128
 
 
 class CameraSettings(NamedTuple):
@@ -48,17 +50,18 @@ class Cameras:
         self._scenes = scenes
         self._asked_for = renderer
         self._is_on_cpu, self._threads = on_cpu(), threads
-        appearances = list(map(appearance_of, scenes.specs))
-        distinct = list(dict.fromkeys(appearances))
-        self._specs = [scenes.specs[appearances.index(each)] for each in distinct]
-        self._scene_of_task = np.array(list(map(distinct.index, appearances)), np.int32)
+        samples, self._scene_of_task = scenes.distinct(lambda i: appearance_of(scenes.specs[i]))
+        self._specs = [scenes.specs[task_id] for task_id in samples]
+        # Zeros leave the agent's camera where its arena has it.
+        self._views = np.array([s.perturbation.camera or np.zeros(7) for s in scenes.specs], "f4")
+        self._sensors = TaskSensors(scenes.specs, scenes.is_loaded)
         arenas = [arena_of(spec).cameras for spec in self._specs]
         everywhere = [name for name in arenas[0] if all(name in cameras for cameras in arenas)]
         self.names = tuple(dict.fromkeys([*_ARENA_CAMERAS, *ROBOT_CAMERAS, *everywhere]))
         self.observed = list(map(self.checked_name, camera_names(observed)))
         self._observed_size = height_and_width(size)
         self._camera = jax.jit(self._locate_camera, static_argnums=0)
-        self._render = jax.jit(self._render_env, static_argnums=(0, 1))
+        self._render = jax.jit(self._render_env, static_argnums=(0, 1, 2))
 
     @functools.cached_property
     def renderer(self) -> str:
@@ -100,8 +103,12 @@ class Cameras:
         output: str = "rgb",
         light: ArrayLike = 1.0,
         tint: Mapping[str, ArrayLike] | None = None,
+        is_corrupted: bool = True,
     ) -> jax.Array:
-        """`light` and `tint` are factors on those of the state's variation."""
+        """`light` and `tint` are factors on those of the state's variation.
+
+        Without `is_corrupted`, the task's own corruption of its pictures is left out.
+        """
         self._scenes.check_one_env(state.qpos)
         shape = height_and_width(size)
         if output not in _OUTPUTS:
@@ -117,7 +124,7 @@ class Cameras:
             number, camera = len(self.names), checked_camera(camera)
         else:
             number, camera = self.names.index(self.checked_name(camera)), self.camera(state, camera)
-        return self._render(shape, output, _view_of(state), camera, number, factors)
+        return self._render(shape, output, is_corrupted, _view_of(state), camera, number, factors)
 
     def tinted(
         self, tints: ArrayLike, given: Mapping[str, ArrayLike] | None, task_id: jax.Array
@@ -139,16 +146,25 @@ class Cameras:
 
     @functools.cached_property
     def _loaded(self) -> tuple[Layout, Renderer]:
+        if sum(spec.origin is not None for spec in self._specs) > _MOST_APPEARANCES:
+            raise InvalidValueError(
+                f"These tasks have {len(self._specs):,} sets of textures and lights, which would "
+                f"not fit in memory together. Take at most {_MOST_APPEARANCES} at a time, as "
+                "`evaluate` does by itself."
+            )
         if not self.renderer.startswith("opengl"):
             require_warp_on_device(f"The renderer {self.renderer!r}")
         return load(self._specs, self._scene_of_task, self.names, self.renderer, self._threads)
 
     def _locate_camera(self, name: str, view: "_View") -> Camera:
-        frames, of_task = self._loaded[0].cameras[name], self._scene_of_task
+        frames, of_task, views = self._loaded[0].cameras[name], self._scene_of_task, self._views
 
         def of_env(view: _View) -> Camera:
             frame, fovy = row(frames, row(of_task, view.task_id))
             pos, quat = locate(frame, view.qpos, view.fixture_poses)
+            if name == "agentview" and views.any():
+                own = row(views, view.task_id)
+                pos, quat = jnp.where(own.any(), own[:3], pos), jnp.where(own.any(), own[3:], quat)
             camera = Camera(pos, quat, jnp.asarray(fovy))
             return varied_camera(camera, view.variation) if name == "agentview" else camera
 
@@ -158,6 +174,7 @@ class Cameras:
         self,
         size: tuple[int, int],
         output: str,
+        is_corrupted: bool,
         view: "_View",
         camera: Camera,
         camera_number: int,
@@ -180,7 +197,12 @@ class Cameras:
             return jnp.where(picture < 0, 0, row(props.instance, (scene, picture)))
         if output == "geom_segmentation":
             return picture + 1
-        return sensed(picture, own, view.steps, camera_number) if output == "rgb" else picture
+        if output != "rgb":
+            return picture
+        if is_corrupted:
+            seed = jnp.stack([joined_seed(own.noise_seed), view.init_id.astype(jnp.uint32)])
+            picture = self._sensors.sensed(picture, camera_number, view.task_id, seed, view.steps)
+        return sensed(picture, own, view.steps, camera_number)
 
 
 class _View(NamedTuple):
@@ -191,6 +213,7 @@ class _View(NamedTuple):
     fixture_poses: jax.Array
     variation: Variation
     steps: jax.Array
+    init_id: jax.Array
 
 
 def _view_of(state: State) -> _View:

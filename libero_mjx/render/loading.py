@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -15,7 +16,9 @@ from libero_mjx.render.detail import compile_coarse
 from libero_mjx.render.legacy_textures import compile_with_legacy_textures
 from libero_mjx.render.opengl import OpenGlRenderer
 from libero_mjx.render.stage import Props, Shot, geom_names, props_of, visual_scene
+from libero_mjx.scene.arenas import drawn_arena
 from libero_mjx.scene.frames import Frame, Frames
+from libero_mjx.scene.parts import load_arena
 
 ROBOT_CAMERAS = ("eye_in_hand", "robotview")
 
@@ -48,6 +51,12 @@ def load(
         layout, models = _compiled(specs, cameras, compile_scene, lambda model: model)
         return layout, OpenGlRenderer(models)
 
+    if any(map(_casts_shadows, specs)):
+        warnings.warn(
+            f"The lights of some tasks cast shadows, which the renderer {renderer!r} does not "
+            "draw. For their scores, use renderer='opengl'.",
+            stacklevel=1,
+        )
     # Imported late: Warp takes seconds to load.
     if renderer == "raster":
         from libero_mjx.render.raster.renderer import RasterRenderer
@@ -80,6 +89,13 @@ def _compiled(
     mujoco.mj_clearCache(mujoco.mj_getCache())
     _return_freed_memory()
     return Layout(stack_padded(props), stack_padded(frames), names), kept
+
+
+def _casts_shadows(spec: TaskSpec) -> bool:
+    if spec.perturbation.scenery is None:
+        return False
+    lights = load_arena(drawn_arena(spec), visuals=True).find("worldbody").iter("light")
+    return any(light.get("castshadow", "true") == "true" for light in lights)
 
 
 def _return_freed_memory() -> None:

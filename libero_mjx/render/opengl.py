@@ -51,6 +51,7 @@ class _Painter:
         materials = model.geom_matid[self._geoms]
         is_flat = np.isin(model.geom_type[self._geoms], FLAT_GEOMS)
         self._mirrors = is_flat & (materials >= 0) & (model.mat_reflectance[materials] > 0)
+        self._has_shadows = bool(model.light_castshadow.any())
         self._scene = mujoco.MjvScene(model, model.ngeom)
         self._options = mujoco.MjvOption()
         self._options.geomgroup = np.arange(len(self._options.geomgroup)) == DRAWN_GROUP
@@ -90,7 +91,8 @@ class _Painter:
         model.geom_rgba[geoms] = shot.geom_rgba[: len(geoms)]
         data.cam_xpos[0], data.cam_xmat[0] = shot.camera.pos, camera_axes.T.ravel()
         model.cam_fovy[0] = shot.camera.fovy
-        self._skip_unseen(shot, camera_axes, size)
+        if not self._has_shadows:  # what is out of view can cast one into it
+            self._skip_unseen(shot, camera_axes, size)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             model, data, self._options, None, self._camera, everything, self._scene
@@ -115,7 +117,8 @@ class _Painter:
     def _context_for(self, size: tuple[int, int]) -> mujoco.MjrContext:
         height, width = size
         if self._context is None:
-            self._model.vis.quality.shadowsize = 0  # no light casts a shadow
+            if not self._has_shadows:
+                self._model.vis.quality.shadowsize = 0
             self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
             self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
             weakref.finalize(self, _free, self._context)

@@ -9,10 +9,12 @@ import mujoco
 import numpy as np
 
 from libero_mjx._jax.tables import Column, stack_padded
+from libero_mjx.bddl.perturbation import Paint
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.render.camera import Camera
 from libero_mjx.scene import panda
-from libero_mjx.scene.categories import CATEGORIES
+from libero_mjx.scene.arenas import arena_of, drawn_arena
+from libero_mjx.scene.categories import CATEGORIES, stock_kind
 from libero_mjx.scene.compiler import build_scene, root_body
 from libero_mjx.scene.frames import Frame, Frames, locate
 from libero_mjx.scene.layout import layout_of, workspace_regions
@@ -52,13 +54,16 @@ class Shot(NamedTuple):
 
 
 def instance_names(spec: TaskSpec) -> tuple[str, ...]:
-    return ("arena", "robot", *layout_of(spec).entities)
+    workspace, categories = arena_of(spec).workspace_category, spec.entity_categories
+    fixtures = (x for x in categories if x in spec.fixture_names and categories[x] != workspace)
+    return ("arena", "robot", *spec.object_names, *fixtures)
 
 
 def appearance_of(spec: TaskSpec) -> Hashable:
     """Tasks for which this is equal are drawn from one model."""
-    regions = workspace_regions(spec).values()
-    return layout_of(spec), tuple((r.ranges[0], r.rgba) for r in regions if r.rgba[3] > 0)
+    own = spec.perturbation
+    regions = [(r.ranges[0], r.rgba) for r in workspace_regions(spec).values() if r.rgba[3] > 0]
+    return layout_of(spec), drawn_arena(spec), own.lights, own.paint, tuple(regions)
 
 
 def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
@@ -66,9 +71,14 @@ def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
     for texture in scene.textures:
         # MuJoCo 2.3.7 knew no sRGB. With it, every textured surface would be darker.
         texture.colorspace = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
+    if lights := spec.perturbation.lights:
+        for light in scene.lights:
+            light.active = True
+            light.ambient, light.diffuse, light.specular = np.outer(lights, np.ones(3))
+    if paint := spec.perturbation.paint:
+        _paint(scene, paint)
     # Upstream hides all sites but these, and the ray tracer draws only geoms.
-    stoves = [name for name, category in spec.entity_categories.items() if category == "flat_stove"]
-    shown = {f"{stove}_burner" for stove in stoves} | workspace_regions(spec).keys()
+    shown = {f"{stove}_burner" for stove in _stoves(spec)} | workspace_regions(spec).keys()
     for site in scene.sites:
         if site.name in shown and site.rgba[3] > 0:
             shape = {key: getattr(site, key) for key in ("type", "pos", "quat", "size", "rgba")}
@@ -79,6 +89,21 @@ def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
     for pair in list(scene.pairs):
         scene.delete(pair)
     return scene
+
+
+def _paint(scene: mujoco.MjSpec, paint: Paint) -> None:
+    for entity in paint.entities:
+        for geom in scene.body(root_body(entity)).find_all("geom"):
+            geom.rgba = paint.rgba
+            if geom.material:
+                material = scene.material(geom.material)
+                material.rgba, material.textures = paint.rgba, [""] * len(material.textures)
+
+
+def _stoves(spec: TaskSpec) -> list[str]:
+    return [
+        name for name, kind in spec.entity_categories.items() if stock_kind(kind) == "flat_stove"
+    ]
 
 
 def untextured_model(spec: TaskSpec) -> mujoco.MjModel:
@@ -118,7 +143,7 @@ def props_of(spec: TaskSpec, model: mujoco.MjModel) -> Props:
     def prop(index: int) -> Props:
         geom = model.geom(index)
         stove = geom.name.removesuffix("_burner_site")
-        is_burner = spec.entity_categories.get(stove) == "flat_stove"
+        is_burner = stove in _stoves(spec)
         return Props(
             frames.on_body(geom.bodyid[0], geom.pos, geom.quat),
             rgba_of(model, index),

@@ -31,6 +31,7 @@ class Arena:
 
 
 TABLE_HALF_SIZE = (0.5, 0.6, 0.025)
+_ASSETS = "libero/assets"
 
 _STEEP = (0.6380177736282349, 0.3048497438430786, 0.30484986305236816, 0.6380177736282349)
 _SHALLOW = (0.6182166934013367, 0.3432307541370392, 0.3432314395904541, 0.6182177066802979)
@@ -155,6 +156,21 @@ def arena_of(spec: TaskSpec) -> Arena:
     for problem_name, arena in ARENAS.items():
         if problem_name.lower() == spec.problem_name.lower():
             return arena
-    raise spec.problem_location.error(
-        f"Unknown problem {spec.problem_name!r}. {suggest(spec.problem_name, ARENAS)}"
+    advice = suggest(spec.problem_name, ARENAS)
+    if spec.problem_name.lower().startswith(tuple(f"{name.lower()}_" for name in ARENAS)):
+        advice += f" If it is of LIBERO-Plus, name the task {spec.name!r} in place of its file."
+    raise spec.problem_location.error(f"Unknown problem {spec.problem_name!r}. {advice}")
+
+
+def drawn_arena(spec: TaskSpec) -> Arena:
+    """With the scenery that LIBERO-Plus gives the task."""
+    arena, scenery = arena_of(spec), spec.perturbation.scenery
+    if scenery is None:
+        return arena
+    assets = (spec.origin and spec.origin.assets) or _ASSETS
+    return dataclasses.replace(
+        arena,
+        file=f"{assets}/{scenery.file or arena.file.removeprefix(f'{_ASSETS}/')}",
+        floor_texture=scenery.floor_texture or arena.floor_texture,
+        wall_texture=scenery.wall_texture or arena.wall_texture,
     )

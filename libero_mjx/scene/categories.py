@@ -1,4 +1,4 @@
-"""The stock objects: their files, how they start, and when they count as open or turned on."""
+"""The objects of LIBERO and its forks: their files, their starts, and when they are open or on."""
 
 import dataclasses
 import math
@@ -87,3 +87,57 @@ CATEGORIES = {
     **_articulated("white_cabinet", **_DRAWER),
     **_articulated("wooden_cabinet", **_DRAWER),
 }
+
+# LIBERO-PRO's are recoloured or enlarged, and otherwise as these stock ones.
+STOCK_TWINS = {
+    "bigger_akita_black_bowl": "akita_black_bowl",
+    "bigger_alphabet_soup": "alphabet_soup",
+    "black_bowl": "akita_black_bowl",
+    "blue_ketchup": "ketchup",
+    "brown_rack": "wine_rack",
+    "green_bbq_sauce": "bbq_sauce",
+    "green_butter": "butter",
+    "green_chocolate_pudding": "chocolate_pudding",
+    "red_basket": "basket",
+    "red_cream_cheese": "cream_cheese",
+    "red_salad_dressing": "salad_dressing",
+    "white_bottle": "wine_bottle",
+    "yellow_cabinet": "wooden_cabinet",
+    "yellow_milk": "milk",
+    "yellow_moka_pot": "moka_pot",
+    "yellow_plate": "plate",
+    "yellow_stove": "flat_stove",
+    "yellow_tomato_sauce": "tomato_sauce",
+}
+PRO_CATEGORIES = {
+    name: dataclasses.replace(CATEGORIES[twin], file=CATEGORIES[twin].file.replace(twin, name))
+    for name, twin in STOCK_TWINS.items()
+}
+# PRO turns these two about another axis than their twins.
+PRO_CATEGORIES |= _rigid(_HOPE, "blue_ketchup yellow_milk", 0.0, upright=(0.0, 0.0, _HALF, _HALF))
+
+# The objects that LIBERO-Plus adds, in its folder of assets.
+PLUS_FILES = {
+    name: f"new_objects/{name.partition('__')[0]}/{model}/usd/MJCF/{model}.xml"
+    for name, model in {
+        "bag_of_yeast": "ibvtik",
+        "bottle_of_alfredo_sauce": "xwzqjr",
+        "bottle_of_antihistamines": "agavwx",
+        "bottle_of_aspirin": "psvktc",
+        "bottle_of_baby_oil": "xpdlrr",
+        "bottle_of_barbecue_sauce__2": "nkqvex",
+        "box_of_shampoo__1": "bclpiq",
+        "box_of_vegetable_juice__1": "jsnnlv",
+        "box_of_yogurt__1": "jkemqc",
+        "boxed_ink_cartridge__3": "oinelo",
+        "can_of_sardines": "dpgmry",
+        "can_of_soda__1": "bfrzvk",
+        "canned_food__1": "acgdtc",
+    }.items()
+}
+PLUS_YAW = math.pi / 2, math.pi / 2
+
+
+def stock_kind(category: str) -> str:
+    """The stock category that it is shaped and used like."""
+    return STOCK_TWINS.get(category, category)

@@ -1,6 +1,7 @@
 """Puts a task's arena, robot, objects and fixtures together, in upstream's order and names."""
 
-import posixpath
+import dataclasses
+from collections.abc import Mapping
 
 import mujoco
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import LiberoError
 from libero_mjx.scene import contacts, panda
-from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena
-from libero_mjx.scene.categories import CATEGORIES
+from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena, drawn_arena
+from libero_mjx.scene.categories import CATEGORIES, Category
 from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box, workspace_regions
-from libero_mjx.scene.parts import Part, load_parts, local_files
+from libero_mjx.scene.parts import Part, load_arena, load_parts, local_files
 
 TIMESTEP = 0.002
 _BYTES_PER_CONTACT = 8192
@@ -56,9 +57,9 @@ def compile_robot() -> mujoco.MjModel:
     return scene.compile()
 
 
-def stock_files(visuals: bool) -> set[str]:
+def stock_files(visuals: bool, categories: Mapping[str, Category] = CATEGORIES) -> set[str]:
     """The manifest paths of everything that `build_scene` can ask for."""
-    everything = tuple(CATEGORIES.items())
+    everything = tuple(categories.items())
     parts = [
         part for arena in ARENAS.values() for part in _load(Layout(arena, everything, ()), visuals)
     ]
@@ -67,7 +68,9 @@ def stock_files(visuals: bool) -> set[str]:
 
 def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
     layout = layout_of(spec)
-    parts = _load(layout, visuals)
+    parts = _load(
+        dataclasses.replace(layout, arena=drawn_arena(spec)) if visuals else layout, visuals
+    )
     local_files(file for part in parts for file in part.asset_files().values())  # one progress bar
     scene, robot, gripper, *others = (part.to_spec() for part in parts)
     pedestal = others.pop(0) if layout.arena.robot_on_pedestal else None
@@ -93,16 +96,11 @@ def build_scene(spec: TaskSpec, visuals: bool) -> mujoco.MjSpec:
 
 
 def _load(layout: Layout, visuals: bool) -> list[Part]:
-    arena = layout.arena
-    files = [arena.file, panda.ROBOT_FILE, panda.GRIPPER_FILE]
-    files += [panda.PEDESTAL_FILE] if arena.robot_on_pedestal else []
+    files = [panda.ROBOT_FILE, panda.GRIPPER_FILE]
+    files += [panda.PEDESTAL_FILE] if layout.arena.robot_on_pedestal else []
     files += [category.file for category in layout.entities.values()]
-    parts = load_parts(files, visuals)
-    if visuals:
-        for name, image in (("texplane", arena.floor_texture), ("tex-wall", arena.wall_texture)):
-            texture = parts[0].find(f"asset/texture[@name='{name}']")
-            texture.set("file", posixpath.join(posixpath.dirname(texture.attrib["file"]), image))
-    return parts
+    local_files([layout.arena.file, *files])  # in one go
+    return [load_arena(layout.arena, visuals), *load_parts(files, visuals)]
 
 
 def _set_options(scene: mujoco.MjSpec) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_mjx.bddl.spec import RegionSpec, TaskSpec
-from libero_mjx.scene.arenas import Arena, arena_of
+from libero_mjx.scene.arenas import Arena, arena_of, drawn_arena
 from libero_mjx.scene.categories import Category
 from libero_mjx.scene.objects import category_of
 from libero_mjx.scene.parts import is_users, local_files
@@ -36,11 +36,12 @@ class Layout:
 
     @property
     def is_stock(self) -> bool:
-        return not any(is_users(category.file) for category in self.entities.values())
+        files = self.arena.file, *(category.file for category in self.entities.values())
+        return not any(map(is_users, files))
 
 
 def layout_of(spec: TaskSpec) -> Layout:
-    arena = arena_of(spec)
+    arena = drawn_arena(spec) if spec.origin and spec.origin.changes_physics else arena_of(spec)
     objects, fixtures = [], []
     for name, category in spec.entity_categories.items():
         if name in _RESERVED_NAMES:

@@ -13,7 +13,7 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, MissingFileError, suggest
 from libero_mjx.scene.arenas import ARENAS, arena_of
-from libero_mjx.scene.categories import CATEGORIES, Category
+from libero_mjx.scene.categories import CATEGORIES, PLUS_FILES, PLUS_YAW, PRO_CATEGORIES, Category
 from libero_mjx.scene.parts import load_parts, local_files
 
 VARIABLE = "LIBERO_MJX_OBJECTS"
@@ -62,13 +62,13 @@ def restore(categories: Mapping[str, Category]) -> None:
 
 def missing_categories(spec: TaskSpec) -> tuple[str, ...]:
     """The categories in a task that are neither stock nor registered, in the file's order."""
-    known = {*CATEGORIES, *registered(), arena_of(spec).workspace_category}
+    known = {*CATEGORIES, *_not_stock(spec), arena_of(spec).workspace_category}
     return tuple(dict.fromkeys(c for c in spec.entity_categories.values() if c not in known))
 
 
 def category_of(spec: TaskSpec, entity: str) -> Category:
     name = spec.entity_categories[entity]
-    if category := CATEGORIES.get(name) or registered().get(name):
+    if category := CATEGORIES.get(name) or _not_stock(spec).get(name):
         return category
     others = ", ".join(repr(other) for other in missing_categories(spec) if other != name)
     raise spec.category_locations[entity].error(
@@ -76,6 +76,15 @@ def category_of(spec: TaskSpec, entity: str) -> Category:
         f"{others and f'Also unknown: {others}. '}"
         f"Add objects of your own with register_objects or {VARIABLE}."
     )
+
+
+def _not_stock(spec: TaskSpec) -> dict[str, Category]:
+    """A fork's task has the fork's objects. In any other, the user's own come first."""
+    if spec.origin and (assets := spec.origin.assets):
+        return {
+            name: Category(f"{assets}/{file}", yaw=PLUS_YAW) for name, file in PLUS_FILES.items()
+        }
+    return registered() | PRO_CATEGORIES if spec.fork == "pro" else PRO_CATEGORIES | registered()
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import mujoco
 
 from libero_mjx.assets.store import fetch
 from libero_mjx.errors import InvalidValueError, MissingFileError
+from libero_mjx.scene.arenas import Arena
 
 
 class Part:
@@ -76,7 +77,7 @@ class Part:
 
     def _name_geoms(self) -> None:
         """robosuite numbers an object's geoms, drawn ones included, and scripts look them up."""
-        geoms = self.root.findall("worldbody/body/body[@name='object']//geom")
+        geoms = self.root.findall("worldbody//body[@name='object']//geom")
         taken = {geom.get("name") for geom in self.root.iter("geom")}
         for index, geom in enumerate(geoms):
             if f"g{index}" not in taken:
@@ -111,6 +112,15 @@ def load_parts(files: list[str], visuals: bool) -> list[Part]:
     return [Part(file, str(path), visuals) for file, path in zip(files, paths, strict=True)]
 
 
+def load_arena(arena: Arena, visuals: bool) -> Part:
+    (part,) = load_parts([arena.file], visuals)
+    if visuals:
+        for name, image in (("texplane", arena.floor_texture), ("tex-wall", arena.wall_texture)):
+            texture = part.find(f"asset/texture[@name='{name}']")
+            texture.set("file", posixpath.join(posixpath.dirname(texture.attrib["file"]), image))
+    return part
+
+
 def is_users(file: str) -> bool:
     """A user's file goes by its absolute path, and upstream's by its path in the manifest."""
     return Path(file).is_absolute()
@@ -120,7 +130,7 @@ def local_files(files: Iterable[str]) -> list[Path]:
     files = list(files)
     for file in filter(is_users, files):
         if not Path(file).is_file():
-            raise MissingFileError(f"An object needs the file {file}, which does not exist.")
+            raise MissingFileError(f"The scene needs the file {file}, which does not exist.")
     stock = iter(fetch(file for file in files if not is_users(file)))
     return [Path(file) if is_users(file) else next(stock) for file in files]
 

@@ -30,9 +30,9 @@ def observed_in(spec: TaskSpec, model: mujoco.MjModel) -> Observed:
 
 
 def observe(
-    table: Observed, task_id: jax.Array, qpos: jax.Array, qvel: jax.Array
+    table: Observed, problem: jax.Array, qpos: jax.Array, qvel: jax.Array
 ) -> dict[str, jax.Array]:
-    where = row(table, task_id)
+    where = row(table, problem)
     eef_pos, eef_quat = locate(where.hand, qpos, jnp.zeros((0, 7), qpos.dtype))
     present = where.object_present[:, None]
     poses = qpos[where.object_addresses[:, None] + np.arange(7)]

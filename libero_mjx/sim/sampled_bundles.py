@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from libero_mjx._jax.tables import take
+from libero_mjx.bddl.perturbation import Perturbation
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import get_protocol
 from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.scene.scenes import cannot_run
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -23,6 +26,14 @@ def write_sampled_bundles(
 ) -> None:
     settle_steps = whole_number("settle_steps", settle_steps, least=0)
     protocol = dataclasses.replace(get_protocol("upstream"), settle_steps=settle_steps)
+    for spec in specs:
+        if spec.missing:
+            raise cannot_run(spec)
+    # A task's moves and its home pose act on a start each time that it is loaded.
+    specs = [
+        dataclasses.replace(spec, perturbation=Perturbation(scenery=spec.perturbation.scenery))
+        for spec in specs
+    ]
     sampled = StartSettings(None, "sampled", count, seed)
     simulator = Simulator(
         SimulatorSettings(
@@ -32,12 +43,13 @@ def write_sampled_bundles(
     scenes, settled = simulator.scenes, simulator.settled
     for task_id, (spec, folder) in enumerate(zip(specs, folders, strict=True)):
         model = scenes.model_of(task_id)
-        if settled.fault[task_id].any():
+        own = take(settled, simulator.starts.group_of_task[task_id])
+        if own.fault.any():
             raise InvalidValueError(f"The simulation of {spec.name} faults while it settles.")
         starts = Starts(
             np.arange(count),
-            np.array(settled.qpos[task_id, :, : model.nq], np.float64),
-            np.array(settled.qvel[task_id, :, : model.nv], np.float64),
-            np.array(settled.fixture_poses[task_id, :, : model.nmocap], np.float64),
+            np.array(own.qpos[:, : model.nq], np.float64),
+            np.array(own.qvel[:, : model.nv], np.float64),
+            np.array(own.fixture_poses[:, : model.nmocap], np.float64),
         )
         save_state_bundle(to_bundle(spec, model, starts), folder / "state-bundle")

@@ -21,3 +21,4 @@ class SimulatorSettings:
     cameras: CameraSettings
     masks_objects: bool = True  # whether `obs` holds `object_mask`
     mixes_scenes: bool = True  # whether one batch may hold several
+    only: frozenset[int] | None = None  # the ids of the tasks to load, if not all

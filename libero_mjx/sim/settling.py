@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from libero_mjx._jax.batching import in_batches
 from libero_mjx._jax.devices import on_cpu
-from libero_mjx._jax.tables import pad_to, stack, stack_padded
+from libero_mjx._jax.tables import concatenate, pad_to, stack, stack_padded, take
 from libero_mjx._util.archives import npz_bytes, read_npz
 from libero_mjx._util.files import cache_dir, write_atomically
 from libero_mjx.errors import LiberoError
@@ -40,36 +40,47 @@ def settled_starts(simulator: "Simulator", starts: Mapping[int, Starts]) -> list
     `fused` settles them whichever engine steps them later, so all begin where upstream does.
     """
     scenes, protocol = simulator.scenes, simulator.protocol
-    name = "cpu" if refusal_of_fused(scenes.specs) else "auto"
+    name = "cpu" if refusal_of_fused(scenes.samples) else "auto"
     settings = dataclasses.replace(simulator.settings.engine, engine=name, on_host=True)
-    engine = settings.build(scenes, simulator.controller)
-    advance = jax.jit(functools.partial(simulator.advance, engine=engine))
-    banks = []
-    for task_id, stored in starts.items():
-        bank = _unsettled(simulator, task_id, stored)
-        if protocol.settle_steps:
-            path = _cache_file(scenes, task_id, stored, protocol, settings)
-            settled = _load(path, bank)
-            if settled is None:
-                settled = _settle(advance, bank, protocol)
-                _save(path, settled, scenes.model_of(task_id))
-            bank = settled
-        banks.append(bank)
-    return banks
+    banks = {task_id: _unsettled(simulator, task_id, own) for task_id, own in starts.items()}
+    paths, ready = {}, {}
+    if protocol.settle_steps:
+        version = BEHAVIOUR_VERSIONS[settings.chosen_for(scenes.samples)]
+        paths = {i: _cache_file(scenes, i, starts[i], protocol, settings, version) for i in banks}
+        ready = {i: bank for i in banks if (bank := _load(paths[i], banks[i]))}
+    elif not simulator.displacements:
+        ready = banks
+    if left := [task_id for task_id in banks if task_id not in ready]:
+        # All in one row, since a task may have a single start.
+        settled = _settle(simulator, settings, concatenate(banks[task_id] for task_id in left))
+        ends = np.cumsum([len(banks[task_id].qpos) for task_id in left])
+        for task_id, end in zip(left, ends, strict=True):
+            ready[task_id] = take(settled, slice(end - len(banks[task_id].qpos), end))
+            if paths:
+                _save(paths[task_id], ready[task_id], scenes.model_of(task_id))
+    return [ready[task_id] for task_id in banks]
 
 
 def _unsettled(simulator: "Simulator", task_id: int, starts: Starts) -> State:
-    rows = zip(starts.qpos, starts.qvel, starts.fixture_poses, strict=True)
-    bank = stack_padded([simulator.new_state(task_id, 0.0, *values) for values in rows])
-    return bank.replace(init_id=starts.init_ids.astype(np.int32))
+    values, count = (starts.qpos, starts.qvel, starts.fixture_poses), len(starts.qpos)
+    one = stack_padded([simulator.new_state(task_id, 0.0, *take(values, 0))])
+    bank = take(one, np.zeros(count, int))
+    padded = {
+        name: pad_to(value.astype(np.float32), getattr(bank, name).shape)
+        for name, value in zip(("qpos", "qvel", "fixture_poses"), values, strict=True)
+    }
+    return bank.replace(**padded, init_id=starts.init_ids.astype(np.int32))
 
 
-def _settle(
-    advance: Callable[[State, np.ndarray, np.ndarray], State], bank: State, protocol: Protocol
-) -> State:
+def _settle(simulator: "Simulator", settings: EngineSettings, bank: State) -> State:
+    protocol, displacements = simulator.protocol, simulator.displacements
+    engine = settings.build(simulator.scenes, simulator.controller)
+    advance = jax.jit(functools.partial(simulator.advance, engine=engine))
+    arrange = jax.jit(displacements.at_start) if displacements else lambda state: state
     action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
 
     def settle(state: State, is_real: np.ndarray) -> State:
+        state = arrange(state)
         for _ in range(protocol.settle_steps):
             state = advance(state, action, is_real)
         return state
@@ -78,10 +89,15 @@ def _settle(
 
 
 def _cache_file(
-    scenes: Scenes, task_id: int, starts: Starts, protocol: Protocol, settings: EngineSettings
+    scenes: Scenes,
+    task_id: int,
+    starts: Starts,
+    protocol: Protocol,
+    settings: EngineSettings,
+    version: int,
 ) -> Path:
     recipe = (
-        BEHAVIOUR_VERSIONS[settings.chosen_for(scenes.specs)],
+        version,
         mujoco.__version__,
         jax.__version__,
         on_cpu(),
@@ -91,6 +107,8 @@ def _cache_file(
         settings.engine,
         max(settings.max_contacts or 0, LEAST_CONTACTS),
         settings.sleep,
+        scenes.specs[task_id].perturbation.home,
+        scenes.specs[task_id].perturbation.config,
     )
     digest = hashlib.sha256(repr(recipe).encode())
     if not layout_of(scenes.specs[task_id]).is_stock:
@@ -109,7 +127,8 @@ def _save(path: Path, bank: State, model: mujoco.MjModel) -> None:
     widths |= {"sleep": model.ntree, "fixture_poses": model.nmocap}
     fields = {name: value for name, value in vars(bank).items() if value is not None}
     fields |= {name: fields[name][:, :width] for name, width in widths.items()}
-    del fields["task_id"], fields["variation"]
+    for name in ("task_id", "variation", "has_moved"):
+        fields.pop(name, None)
     try:
         write_atomically(path, npz_bytes(fields))
     except OSError as error:

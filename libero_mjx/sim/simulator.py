@@ -24,11 +24,12 @@ from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
 from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Engine, Physics, is_sound
 from libero_mjx.render.cameras import Cameras
+from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import TIMESTEP
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
-from libero_mjx.scene.layout import layout_of
-from libero_mjx.scene.scenes import Scenes
+from libero_mjx.scene.scenes import Scenes, cannot_run
 from libero_mjx.sim.arguments import Index, one_index, one_key
+from libero_mjx.sim.displacements import Displacements, moves_anything
 from libero_mjx.sim.observation import observe, observed_in
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.settling import settled_starts
@@ -50,17 +51,25 @@ class Simulator:
         collect_dropped_envs()
         enable_compilation_cache()
         self.settings, self.specs, self.protocol = settings, settings.specs, settings.protocol
-        self.engine_name = settings.engine.chosen_for(self.specs)
-        self.scenes = scenes = Scenes(self.specs, settings.engine.max_contacts)
+        self.scenes = scenes = Scenes(self.specs, settings.engine.max_contacts, settings.only)
+        self.engine_name = settings.engine.chosen_for(scenes.samples)
         self.cameras = Cameras(scenes, settings.cameras, settings.engine.threads)
         self.max_steps = tuple(self.protocol.max_steps(spec.suite_name) for spec in self.specs)
         self.step_limits = np.array([limit or NO_LIMIT for limit in self.max_steps], np.int32)
 
-        self._goals = Goals([goal_table(*task) for task in scenes.by_task])
-        observed = stack_padded([observed_in(*task) for task in scenes.by_task])
+        self._goals = Goals([goal_table(*problem) for problem in scenes.problems])
+        observed = stack_padded([observed_in(*problem) for problem in scenes.problems])
         self._observations = for_each_env(functools.partial(observe, observed))
-        self._robot_positions = np.array([layout_of(s).arena.robot_pos for s in self.specs], "f4")
-        self.controller = Controller(scenes.models[0], Gains())
+        self._robot_positions = np.array([arena_of(s).robot_pos for s in self.specs], "f4")
+        perturbations = [spec.perturbation for spec in self.specs]
+        homed, self._home_of_task = scenes.distinct(lambda task_id: perturbations[task_id].home)
+        self.controller = Controller(
+            scenes.models[0], Gains(), [perturbations[i].home for i in homed]
+        )
+        self.displacements = (
+            Displacements(scenes) if any(map(moves_anything, perturbations)) else None
+        )
+        self._has_runtime_moves = any(own.runtime_move for own in perturbations)
         self._engine = settings.engine.build(scenes, self.controller, settings.mixes_scenes)
         self.starts = StartBank(scenes, self.protocol, settings.starts)
         self.init_ids = self.starts.init_ids
@@ -71,7 +80,7 @@ class Simulator:
         self._settle = self._compiled(lambda state: own._observed(own._settled(state)))
         self._step = {
             absolute: self._compiled(
-                lambda *inputs, absolute=absolute: own._observed(own.advance(*inputs, absolute))
+                lambda *inputs, absolute=absolute: own._stepped(*inputs, absolute)
             )
             for absolute in (False, True)
         }
@@ -141,6 +150,7 @@ class Simulator:
             action=action,
             is_absolute=jnp.full(len(action), absolute),
             just_reset=state.just_reset,
+            home=jnp.asarray(row(self._home_of_task, state.task_id)),
             gripper=state.gripper_command,
             target_rot=state.target_rot,
         )
@@ -149,7 +159,9 @@ class Simulator:
         physics, commands, cause = (engine or self._engine).advance(scene, physics, command.pack())
         command = command.after(commands)
         moved = state.replace(
-            qpos=physics.qpos,
+            qpos=self.displacements.pinned(state, physics.qpos)
+            if self.displacements
+            else physics.qpos,
             qvel=physics.qvel,
             warm_start=physics.warm_start,
             sleep=physics.sleep,
@@ -163,10 +175,17 @@ class Simulator:
         state = with_fault(select(runs & (cause == Fault.NONE), moved, state), runs, cause)
         return state.replace(steps=state.steps + is_due)
 
+    def _stepped(self, state: State, action: jax.Array, is_due: jax.Array, absolute: bool) -> State:
+        state = self._observed(self.advance(state, action, is_due, absolute))
+        if self.displacements and self._has_runtime_moves:
+            return self._observed(self.displacements.during(state))
+        return state
+
     def _observed(self, state: State) -> State:
         """A batch with what the caller reads filled in, pictures aside."""
-        atoms, holds = self._goals(state.task_id, state.qpos, state.fixture_poses)
-        obs = self._observations(state.task_id, state.qpos, state.qvel)
+        problem = self.scenes.problem(state.task_id)
+        atoms, holds = self._goals(problem, state.qpos, state.fixture_poses)
+        obs = self._observations(problem, state.qpos, state.qvel)
         if not self.settings.masks_objects:
             del obs["object_mask"]
         # A quaternion of zeros shows only here.
@@ -236,8 +255,11 @@ class Simulator:
     def start_at(self, task_id: jax.Array, drawn: Drawn) -> State:
         qvel = np.zeros(self.scenes.nv, np.float32)
         state = self.new_state(task_id, np.float32(0), drawn.qpos, qvel, drawn.fixture_poses)
-        state = with_fault(state, (task_id < 0) | (task_id >= len(self.specs)), Fault.BAD_ID)
-        return self._observe(with_fault(state, drawn.unplaced >= 0, Fault.NO_PLACEMENT))
+        state = with_fault(state, ~self._is_loaded(task_id), Fault.BAD_ID)
+        state = with_fault(state, drawn.unplaced >= 0, Fault.NO_PLACEMENT)
+        if self.displacements:
+            state = over_envs(self.displacements.at_start)(jax.tree.map(jnp.asarray, state))
+        return self._observe(state)
 
     def randomised(self, state: State, key: jax.Array, randomise: Randomise | None) -> State:
         if randomise is None:
@@ -277,19 +299,20 @@ class Simulator:
             "warm_start": np.zeros(scenes.nv, np.float32),
             "sleep": np.zeros(scenes.ntree, np.int32),
             "sleep_stamp": np.uint32(0),
-            "target_rot": self.controller.home_rot,
+            "target_rot": row(self.controller.home_rots, row(self._home_of_task, task_id)),
             "gripper_command": np.float32(0),
             "just_reset": np.True_,
+            "has_moved": np.False_ if self._has_runtime_moves else None,
         }
         return State(**UNOBSERVED, **fields)
 
     @functools.cached_property
     def settled(self) -> State:
-        """A table of the starts by task and position, so that a reset is a gather."""
+        """A table of the starts by group and position, so that a reset is a gather."""
 
         @on_host()
         def table() -> State:
-            starts = {task_id: self.starts.unsettled(task_id) for task_id in range(len(self.specs))}
+            starts = {task_id: self.starts.unsettled(task_id) for task_id in self.starts.samples}
             return stack_padded(settled_starts(self, starts))
 
         # It may be first used while the caller's function is traced. A thread is outside the trace.
@@ -300,14 +323,17 @@ class Simulator:
         return self._gather(task_id, random_index(key, row(self.starts.counts, task_id)), True)
 
     def _stored_start(self, init_id: jax.Array, task_id: jax.Array) -> State:
-        ids = row(self.settled.init_id, task_id)
+        ids = row(self.settled.init_id, row(self.starts.group_of_task, task_id))
         matches = (ids == init_id) & (np.arange(len(ids)) < row(self.starts.counts, task_id))
         return self._gather(task_id, jnp.argmax(matches), matches.any())
 
     def _gather(self, task_id: jax.Array, position: jax.Array, exists: ArrayLike) -> State:
-        state = row(self.settled, (task_id, position))
-        is_bad = ~((state.task_id == task_id) & exists)
-        return self._observe(with_fault(state, is_bad, Fault.BAD_ID))
+        state = row(self.settled, (row(self.starts.group_of_task, task_id), position))
+        state = state.replace(task_id=jnp.clip(task_id, 0, len(self.specs) - 1).astype(jnp.int32))
+        return self._observe(with_fault(state, ~(self._is_loaded(task_id) & exists), Fault.BAD_ID))
+
+    def _is_loaded(self, task_id: jax.Array) -> jax.Array:
+        return (task_id >= 0) & (task_id < len(self.specs)) & row(self.scenes.is_loaded, task_id)
 
     def _sampled_start(self, key: jax.Array, task_id: jax.Array) -> tuple[State, jax.Array]:
         task_id = jnp.asarray(task_id, jnp.int32)
@@ -331,6 +357,8 @@ class Simulator:
         task_id, count = one_index("task_id", task_id), len(self.specs)
         if isinstance(task_id, int) and task_id not in range(count):
             raise OutOfRangeError(f"Task ids run from 0 to {count - 1}, not {task_id}.")
+        if isinstance(task_id, int) and self.specs[task_id].missing:
+            raise cannot_run(self.specs[task_id])
         return task_id
 
 

@@ -31,7 +31,7 @@ def save_snapshot(path: str | os.PathLike[str], state: State) -> None:
         "format_version": FORMAT_VERSION,
         "behaviour_version": BEHAVIOUR_VERSION,
     }
-    arrays |= {name: value for name, value in vars(state).items() if name != "obs"}
+    arrays |= {name: x for name, x in vars(state).items() if name != "obs" and x is not None}
     arrays["variation"] = state.variation.values
     observed = {f"obs/{name}": value for name, value in sorted(state.obs.items())}
     write_atomically(Path(path).expanduser(), npz_bytes(arrays | observed))

@@ -1,7 +1,7 @@
 """The starts of some tasks, stored or sampled."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from libero_mjx._jax.tables import row, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import OutOfRangeError, unknown, whole_number
 from libero_mjx.protocols import STARTS, Protocol
+from libero_mjx.scene import panda
 from libero_mjx.scene.scenes import Scenes
 from libero_mjx.starts.convert import Starts, from_flat_states
 from libero_mjx.starts.placements import StartTable, start_table
 from libero_mjx.starts.sampler import Drawn, draw_start, no_room
-from libero_mjx.starts.stored import load_starts, task_folder
+from libero_mjx.starts.stored import load_starts, official_starts, task_folder
 
 
 class StartSettings(NamedTuple):
@@ -28,6 +29,8 @@ class StartSettings(NamedTuple):
     start_seed: int = 0
     # Upstream's flat states for some tasks, by position, in place of any others.
     flat_states: Mapping[int, np.ndarray] | None = None
+    # How many of its stored starts a task of a fork needs. Each may have its own to settle.
+    most_stored: int | None = None
 
     def kind_for(self, spec: TaskSpec, protocol: Protocol, has_flat_states: bool) -> str:
         """A task file of the user's own is sampled, unless stored starts are asked for."""
@@ -35,10 +38,16 @@ class StartSettings(NamedTuple):
         if kind not in STARTS:
             raise unknown("kind of starts", kind, STARTS)
         is_asked = self.bundle_root is not None or self.starts
-        return kind if spec.suite_name or has_flat_states or is_asked else "sampled"
+        origin = spec.origin
+        has_own = (
+            (origin.starts or origin.stock_task or origin.missing) if origin else spec.is_stock
+        )
+        return kind if has_own or has_flat_states or is_asked else "sampled"
 
 
 class StartBank:
+    """Tasks that start alike are one group, whose starts are loaded and settled once."""
+
     def __init__(self, scenes: Scenes, protocol: Protocol, settings: StartSettings) -> None:
         self._scenes = scenes
         self._count = whole_number("num_starts", settings.num_starts, most=1_000_000)
@@ -46,19 +55,33 @@ class StartBank:
         flat, tasks = settings.flat_states or {}, range(len(scenes.specs))
         self.kinds = tuple(settings.kind_for(scenes.specs[i], protocol, i in flat) for i in tasks)
 
+        def group(task_id: int) -> Hashable:
+            spec = scenes.specs[task_id]
+            if spec.origin is None or task_id in flat or settings.bundle_root is not None:
+                return task_id
+            source = spec.origin.stock_task, spec.origin.starts, self.kinds[task_id]
+            moves = spec.perturbation.home, spec.perturbation.config
+            return scenes.problem_of_task[task_id], source, moves
+
         def stored(task_id: int) -> Starts:
             spec, model = scenes.specs[task_id], scenes.model_of(task_id)
             if task_id in flat:
                 return from_flat_states(spec, model, flat[task_id])
-            folder = task_folder(spec, settings.bundle_root)
-            return load_starts(spec, model, folder, protocol.corrects_starts)
+            if spec.origin is None or settings.bundle_root is not None:
+                folder = task_folder(spec, settings.bundle_root)
+                return load_starts(spec, model, folder, protocol.corrects_starts)
+            key = scenes.problem_of_task[task_id], spec.origin.stock_task, spec.origin.starts
+            if key not in official:  # hundreds of groups differ only in their home pose
+                official[key] = official_starts(spec, model, protocol.corrects_starts)
+            return official[key].first(settings.most_stored)
 
-        self._stored = {i: stored(i) for i in tasks if self.kinds[i] == "stored"}
-        self.init_ids = tuple(
-            tuple(self._stored[task_id].init_ids.tolist())
-            if task_id in self._stored
-            else tuple(range(self._count))
-            for task_id in tasks
+        official: dict[Hashable, Starts] = {}
+        self.samples, self.group_of_task = scenes.distinct(group)
+        self._stored = [stored(i) if self.kinds[i] == "stored" else None for i in self.samples]
+        ids = [tuple(own.init_ids.tolist() if own else range(self._count)) for own in self._stored]
+        self.init_ids: tuple[tuple[int, ...], ...] = tuple(
+            ids[group] if is_loaded else ()
+            for group, is_loaded in zip(self.group_of_task, scenes.is_loaded, strict=True)
         )
         self.counts = np.array(list(map(len, self.init_ids)), np.int32)
         self.draw: Callable[[jax.Array, ArrayLike], Drawn] = jax.jit(self._draw)
@@ -74,8 +97,8 @@ class StartBank:
             )
 
     def unsettled(self, task_id: int) -> Starts:
-        if task_id in self._stored:
-            return self._stored[task_id]
+        if stored := self._stored[self.group_of_task[task_id]]:
+            return stored
         ids, model = np.arange(self._count), self._scenes.model_of(task_id)
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(self._seed), ids)
         drawn = jax.device_get(jax.vmap(self.draw, (0, None))(keys, np.int32(task_id)))
@@ -86,12 +109,15 @@ class StartBank:
 
     @functools.cached_property
     def tables(self) -> StartTable:
-        return stack_padded([start_table(*task) for task in self._scenes.by_task])
+        """A row for each problem."""
+        return stack_padded([start_table(*problem) for problem in self._scenes.problems])
 
     def _draw(self, key: jax.Array, task_id: jax.Array) -> Drawn:
-        tables = self.tables
+        tables, problem = self.tables, self._scenes.problem
+        homes = np.array([s.perturbation.home or panda.HOME for s in self._scenes.specs], "f4")
 
         def draw(key: jax.Array, task_id: jax.Array) -> Drawn:
-            return draw_start(row(tables, task_id), key)
+            drawn = draw_start(row(tables, problem(task_id)), key)
+            return drawn._replace(qpos=drawn.qpos.at[panda.ARM].set(row(homes, task_id)))
 
         return over_envs(for_each_env(draw))(key, task_id)

@@ -26,6 +26,9 @@ class Starts:
     qvel: np.ndarray
     fixture_poses: np.ndarray  # (starts, fixtures, 7): position, wxyz
 
+    def first(self, count: int | None) -> "Starts":
+        return Starts(*(values[:count] for values in vars(self).values()))
+
     def flat_states(self) -> np.ndarray:
         return np.hstack([np.zeros((len(self.qpos), 1)), self.qpos, self.qvel])
 

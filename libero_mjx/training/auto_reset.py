@@ -45,7 +45,7 @@ def sample_pool(env: BaseEnv, key: jax.Array, size: int) -> State:
     """Samples and settles a batch of new starts. A suite's tasks take turns."""
     simulator = env.simulator
     keys = jax.random.split(key, whole_number("size", size))
-    task_ids = np.arange(size) % len(simulator.init_ids)
+    task_ids = np.resize(simulator.scenes.loaded_ids, size)
     pool = jax.vmap(simulator.sample_start)(keys, task_ids)
     if not isinstance(pool.fault, jax.core.Tracer) and pool.fault.any():
         first = int(pool.fault.argmax())
@@ -133,5 +133,5 @@ class AutoReset:
     def _start(self, key: jax.Array, state: State | None, vary_key: jax.Array) -> State:
         if state is None:
             task_key, key = jax.random.split(key)
-            state = self._env.simulator.reset(key, random_index(task_key, len(self._limits)))
+            state = self._env.simulator.reset(key, self._env.simulator.scenes.random_task(task_key))
         return self._env.simulator.randomised(state, vary_key, self._randomise)

@@ -53,7 +53,8 @@ def collect_demonstrations(
     names = camera_names(cameras)
     recorder = _Recorder(env, noise)
     demonstrations = []
-    for task_id, spec in enumerate(env.simulator.specs):
+    for task_id in env.simulator.scenes.loaded_ids:
+        spec = env.simulator.specs[task_id]
         successes = recorder.successes(jax.random.key(seed), task_id, count)
         for states, actions, labels in itertools.islice(successes, count):
             pictures = {f"{name}_rgb": film(env, states, name, image_size) for name in names}

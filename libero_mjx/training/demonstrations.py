@@ -110,7 +110,8 @@ def _task_id(specs: Sequence[TaskSpec], recorded: TaskSpec) -> int:
     namesakes = [index for index, spec in enumerate(specs) if spec.name == recorded.name]
     if not namesakes:
         raise InvalidValueError(f"The env lacks the task of a demonstration, {recorded.name}.")
-    for index in namesakes:
+    # LIBERO-PRO has tasks of one name that differ only in their prompt or their starts.
+    for index in sorted(namesakes, key=lambda index: specs[index] != recorded):
         if essence(specs[index]) == essence(recorded):
             return index
     raise InvalidValueError(

@@ -13,6 +13,7 @@ from libero_mjx.bddl.parser import parse_task, read_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec, owner_of
 from libero_mjx.errors import InvalidValueError
+from libero_mjx.perturbations import pro
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of
@@ -26,6 +27,10 @@ def named_task(source: Path, file_name: str, text: str) -> TaskSpec:
     # Some collection scripts store the open file's `repr` in place of its text.
     if text and not text.startswith("<_io."):
         spec = parse_task(text, name, source=str(source))
+        # A fork's task has starts, a prompt and perturbations that its text does not give.
+        if folder.startswith("plus:") or folder in (f"pro:{suite}" for suite in pro.FOLDERS):
+            named = catalog.resolve_task(f"{folder}/{name}")
+            return named if format_task(named) == format_task(spec) else spec
         return spec if folder == "custom" else catalog.as_stock(spec, any_language=True)
     if file.suffix == ".bddl" and os.path.isfile(file):  # noqa: PTH113  (`Path` can raise)
         return catalog.as_stock(read_task(file), any_language=True)

@@ -27,11 +27,12 @@ def reward_function(env: BaseEnv, kind: str = "sparse") -> Callable[[State], jax
         raise unknown("reward", kind, KINDS)
     if kind == "sparse":
         return lambda state: jnp.asarray(state.success, jnp.float32)
-    tables = stack_padded([progress_table(*task) for task in env.simulator.scenes.by_task])
+    scenes = env.simulator.scenes
+    tables = stack_padded([progress_table(*problem) for problem in scenes.problems])
 
     @jax.jit
     def reward(state: State) -> jax.Array:
-        table, credit = row(tables, state.task_id), jnp.float32(0)
+        table, credit = row(tables, scenes.problem(state.task_id)), jnp.float32(0)
         if kind == "dense":
             credit = partial_credit(table, state.qpos, state.fixture_poses, state.obs["eef_pos"])
         share = jnp.minimum(share_met(table, state.goal, credit), _BELOW_ONE)

@@ -11,7 +11,7 @@ import libero_mjx as lm
 from bench.compat import differences
 from libero_mjx.adapters.upstream import benchmark
 from libero_mjx.adapters.upstream.paths import get_libero_path
-from libero_mjx.starts.pruned_init import read_pruned_init
+from libero_mjx.assets.pruned_init import read_pruned_init
 
 RUN = ("-m", "libero_mjx", "run")
 UPSTREAM = os.environ.get("LIBERO_UPSTREAM_PYTHON")

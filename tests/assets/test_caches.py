@@ -47,7 +47,7 @@ def test_programs_compile_on_a_full_disk_and_after_it(tmp_path):
 def test_settled_starts_survive_a_damaged_or_full_cache(tmp_path, monkeypatch, full_disk):
     settled = []
 
-    def shift(_advance, bank, _protocol):  # in place of physics, which takes seconds to compile
+    def shift(_simulator, _settings, bank):  # in place of physics, which takes seconds to compile
         settled.append(bank.replace(qpos=bank.qpos + 1))
         return settled[-1]
 

@@ -42,7 +42,7 @@ def commands_for(actions, is_absolute=False, just_reset=False, target_rot=None):
     count = len(actions)
     rot = np.zeros((count, 3, 3)) if target_rot is None else target_rot
     flags = np.full(count, is_absolute), np.full(count, just_reset)
-    return np.array(Command(actions, *flags, np.zeros(count), rot).pack())
+    return np.array(Command(actions, *flags, *np.zeros((2, count)), rot).pack())
 
 
 def bias_of(model, qpos, qvel):
@@ -55,7 +55,7 @@ def bias_of(model, qpos, qvel):
 
 
 def textbook_torques(arm, q, qvel, target_pos, target_rot):
-    grip_pos, grip_rot, jacobian, mass = arm
+    _, grip_pos, grip_rot, jacobian, mass = arm
     turn = 0.5 * np.cross(grip_rot.T, target_rot.T).sum(0)
     wanted = 150 * np.r_[target_pos - grip_pos, turn] - 2 * 150**0.5 * jacobian @ qvel
     mobility = jacobian @ np.linalg.solve(mass, jacobian.T)

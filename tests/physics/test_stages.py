@@ -119,7 +119,7 @@ def test_the_controller_is_the_one_that_drives_the_other_engines(scene):
         np.array([sample.inputs[name] for sample in scene.samples])
         for name in ("qpos", "qvel", "action")
     )
-    command = Command(action, *np.zeros((3, count)), np.zeros((count, 3, 3)))
+    command = Command(action, *np.zeros((4, count)), np.zeros((count, 3, 3)))
     ctrl = drive_on_host(robot_tables(scene.probe.controller), qpos, qvel, np.array(command.pack()))
     held = ctrl.clip(*model.actuator_ctrlrange.T)
     force = model.actuator_gainprm[:, 0] * held + model.actuator_biasprm[:, 1] * qpos[:, :9]

@@ -10,9 +10,9 @@ from helpers import BOWL_ON_PLATE, DATA, shared_env
 
 import libero_mjx as lm
 from libero_mjx import catalog
+from libero_mjx.assets.pruned_init import read_pruned_init
 from libero_mjx.assets.store import fetch
 from libero_mjx.scene.scenes import Scenes
-from libero_mjx.starts.pruned_init import read_pruned_init
 from libero_mjx.starts.stored import convert_init_file, load_starts, task_folder
 
 POS = "entity/plate_1/root_pos_world"

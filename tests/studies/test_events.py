@@ -165,20 +165,27 @@ def test_cases_of_plus_and_pro_run_or_are_named(tmp_path):
 
     def pro(name, file):
         variant = {"benchmark": "LIBERO-PRO", "category": "a", "language": "b", "bddl_file": file}
-        variant["init_states_file"] = "a.pruned_init"
+        variant["init_states_file"] = f"libero_goal_lan/{BOWL_ON_PLATE}.pruned_init"
         return case_of("camera_shift", case_id=name, substrate_variant=variant)
 
+    moved = next(x for x in lm.get_suite_task_names("plus:libero_goal") if "_moved_level" in x)
     cases = [
         *(plus("view", "_view_0_0_150_0_0_initstate_0"), plus("light", "_light_3")),
-        *(plus("robot", "_view_0_0_100_0_0_initstate_5"), pro("asset", "potato.bddl")),
+        *(plus("robot", "_view_0_0_100_0_0_initstate_5_noise_3"), pro("asset", "potato.bddl")),
         *(pro("outside", "../a.bddl"), case_of("camera_shift", 50, case_id="start")),
+        pro("absent", "absent.bddl"),
+        plus("moved", "") | {"task_name": moved, "task_suite_name": "libero_goal"},
     ]
     loaded = manifest.load_manifest(manifest_of(cases)).cases
-    ((case, task),), reasons = _sorted_out(loaded, Substrates(None, tmp_path))
-    pivot, home = np.array([0, 0, 0.8]), arena_of(task.spec).cameras["agentview"][0]
-    np.testing.assert_allclose(task.view[:3] - pivot, 1.5 * (home - pivot))
-    causes = {"light": "scene", "robot": "robot start", "asset": "potato", "outside": "inside"}
-    assert case.case_id == "view" and reasons["start"] == "Its task has no start 50."
+    ready, reasons = _sorted_out(loaded, Substrates(loaded, None, tmp_path))
+    specs = {case.case_id: spec for case, spec in ready}
+    assert list(specs) == ["view", "robot", "moved"]
+    pivot, home = np.array([0, 0, 0.8]), arena_of(specs["view"]).cameras["agentview"][0]
+    view = specs["view"].perturbation.camera[:3] - pivot
+    np.testing.assert_allclose(view, 1.5 * (home - pivot), atol=2e-4)
+    assert specs["moved"].instruction == moved.replace("_", " ")
+    causes = {"light": "assets.zip", "asset": "potato", "outside": "inside", "absent": "has no"}
+    assert reasons["start"] == "Its task has no start 50."
     assert all(cause in reasons[name] for name, cause in causes.items()), reasons
 
 

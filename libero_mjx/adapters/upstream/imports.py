@@ -12,6 +12,7 @@ from libero_mjx.adapters.upstream.coverage import ImportNotCoveredError, not_cov
 from libero_mjx.errors import UnavailableError
 
 STAND_IN = Path(__file__).with_name("path")
+FORK_VARIABLE = "LIBERO_MJX_FORK"
 _ROOT = "libero.libero"
 # For each of upstream's modules, ours whose `__all__` it holds.
 _SOURCES = {

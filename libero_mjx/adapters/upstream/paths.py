@@ -7,11 +7,15 @@ from pathlib import Path
 from libero_mjx import catalog
 from libero_mjx._util.files import cache_dir
 from libero_mjx.adapters.upstream.coverage import not_covered
-from libero_mjx.adapters.upstream.other_checkouts import configured_paths, refuse_other_benchmarks
+from libero_mjx.adapters.upstream.other_checkouts import refuse_other_benchmarks, served_fork
+from libero_mjx.assets.checkouts import configured_paths, users_copy
 from libero_mjx.assets.store import fetch
 from libero_mjx.errors import unknown
+from libero_mjx.perturbations import plus_files
 
 __all__ = ["get_libero_path"]
+
+_FOLDERS = {"benchmark_root": "", "bddl_files": "bddl_files", "init_states": "init_files"}
 
 
 def get_libero_path(query_key: str) -> str:
@@ -19,6 +23,8 @@ def get_libero_path(query_key: str) -> str:
     files = cache_dir() / "files"
     if query_key != "datasets":
         refuse_other_benchmarks()
+    if query_key in _FOLDERS and (root := forks_root()):
+        return str(root / _FOLDERS[query_key])
     match query_key:
         case "bddl_files":
             return str(_filled(files, catalog.bddl_file) / "bddl_files")
@@ -33,6 +39,16 @@ def get_libero_path(query_key: str) -> str:
         case "assets":
             raise not_covered("get_libero_path('assets')")
     raise unknown("path", query_key, ("benchmark_root", "bddl_files", "init_states", "datasets"))
+
+
+def forks_root() -> Path | None:
+    """The `libero/libero` of the fork that is served, if its files are not among the stock ones."""
+    if (fork := served_fork()) is None:
+        return None
+    own = users_copy(fork)
+    if stock_suite := own and own.folder("bddl_files/libero_goal"):
+        return stock_suite.parents[1]
+    return plus_files.fetched()[0] / plus_files.FOLDER / "libero" if fork == "plus" else None
 
 
 @functools.cache

@@ -37,18 +37,28 @@ class RawCameras(Cameras):
         all_on_host = place(1, {"renderer": renderer}).all_on_host
         with on_host(all_on_host):
             super().__init__(simulator.scenes, settings, threads)
-        self._upright = on_host(all_on_host)(jax.jit(self.render, static_argnums=(1, 2, 3)))
+        render = jax.jit(self.render, static_argnums=(1, 2, 3), static_argnames="is_corrupted")
+        self._upright = on_host(all_on_host)(render)
 
     @functools.cached_property
     def model(self) -> mujoco.MjModel:
         """The scene with all that is drawn. Its extent, which scales depths, is upstream's."""
         return untextured_model(self._specs[0])
 
-    def raw(self, state: State, camera: str, size: tuple[int, int], kind: str) -> np.ndarray:
+    def raw(
+        self,
+        state: State,
+        camera: str,
+        size: tuple[int, int],
+        kind: str,
+        is_corrupted: bool = False,
+    ) -> np.ndarray:
         """`kind` is `rgb`, `depth` or one of `SEGMENTATIONS`."""
         refuse_forked_child()
         output = "geom_segmentation" if kind in SEGMENTATIONS else kind
-        picture = np.asarray(self._upright(state, self.checked_name(camera), size, output))[::-1]
+        is_corrupted &= any(spec.perturbation.corruption for spec in self._scenes.specs)
+        view = self.checked_name(camera), size, output
+        picture = np.asarray(self._upright(state, *view, is_corrupted=is_corrupted))[::-1]
         if kind == "rgb":
             return picture.copy()
         if kind == "depth":

@@ -77,7 +77,7 @@ class Problem(Sealed):
         draw = np.random.randint if self._rng is None else self._rng.integers
         self._begin(self._task.sample(draw(2**32, size=2, dtype=np.uint32)))
         self.robots[0].controller.use_delta = True
-        return self._get_observations()
+        return self._observed(is_corrupted=True)
 
     def set_init_state(self, values: Any) -> LazyObservation:
         """Begins an episode: nothing that the controller was told before reaches it."""
@@ -107,10 +107,15 @@ class Problem(Sealed):
         return bool(self.state.success)
 
     def _get_observations(self, force_update: bool = False) -> LazyObservation:
+        return self._observed(is_corrupted=False)
+
+    def _observed(self, is_corrupted: bool) -> LazyObservation:
+        """LIBERO-Plus corrupts only the pictures that `reset` and `step` return."""
         state = self.state
         robot, objects = state_observation(state.obs, self._task.spec.object_names)
         obs = LazyObservation(robot)
-        obs.update({view.key: Pending(_draw, self._task, state, view) for view in self._views})
+        for view in self._views:
+            obs.update({view.key: Pending(_draw, self._task, state, view, is_corrupted)})
         if self._keywords.use_object_obs:
             obs.update(objects)
         obs["robot0_proprio-state"] = joined(robot)
@@ -143,7 +148,8 @@ class Problem(Sealed):
         self.timestep += 1
         self.done = self.timestep >= self.horizon and not self.ignore_done
         success, scale = self._check_success(), self._keywords.reward_scale
-        return self._get_observations(), success * (1.0 if scale is None else scale), success, {}
+        reward = success * (1.0 if scale is None else scale)
+        return self._observed(is_corrupted=True), reward, success, {}
 
 
 def step_together(
@@ -167,5 +173,5 @@ def step_together(
     return [problem._arrive(moved[index]) for index, problem in enumerate(problems)]
 
 
-def _draw(task: UpstreamTask, state: State, view: View) -> np.ndarray:
-    return np.atleast_3d(task.cameras.raw(state, view.camera, view.size, view.kind))
+def _draw(task: UpstreamTask, state: State, view: View, is_corrupted: bool) -> np.ndarray:
+    return np.atleast_3d(task.cameras.raw(state, view.camera, view.size, view.kind, is_corrupted))

@@ -136,7 +136,7 @@ class Model(Sealed):
 
     @property
     def _drawn(self) -> mujoco.MjModel:
-        return self._problem.task.cameras.model
+        return self._problem.task.drawn_model
 
     def _model_of(self, kind: str) -> mujoco.MjModel:
         return self._drawn if kind == "camera" else self._physical
@@ -184,13 +184,13 @@ class Data(Sealed):
 
     @property
     def cam_xpos(self) -> np.ndarray:
-        drawn, data = self._problem.task.cameras.model, self._forward()
+        drawn, data = self._problem.task.drawn_model, self._forward()
         turns = data.xmat[drawn.cam_bodyid].reshape(-1, 3, 3)
         return _reading(data.xpos[drawn.cam_bodyid] + np.einsum("cij,cj->ci", turns, drawn.cam_pos))
 
     @property
     def cam_xmat(self) -> np.ndarray:
-        drawn, data = self._problem.task.cameras.model, self._forward()
+        drawn, data = self._problem.task.drawn_model, self._forward()
         on_body = Rotation.from_quat(drawn.cam_quat, scalar_first=True).as_matrix()
         return _reading((data.xmat[drawn.cam_bodyid].reshape(-1, 3, 3) @ on_body).reshape(-1, 9))
 

@@ -15,7 +15,7 @@ from libero_mjx.evaluation.results.folder import (
     load_results,
     shard_folders,
 )
-from libero_mjx.evaluation.results.records import Record
+from libero_mjx.evaluation.results.records import TRIED_AGAIN, Record
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.results.statistics import paired
@@ -49,7 +49,7 @@ def merge_results(
     )
     folder = RunFolder(Path(output or paths[0]).expanduser())
     with folder.opened(whole, fingerprint, same_policy) as before:
-        kept = {(record.key, record.arm) for record in before.records if record.status != "error"}
+        kept = {(r.key, r.arm) for r in before.records if r.status not in TRIED_AGAIN}
         for path, shard in shards.items():
             folder.append(r for r in shard.records if (r.key, r.arm) not in kept)
             if (path / "clips").is_dir():

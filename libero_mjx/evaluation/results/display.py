@@ -5,6 +5,7 @@ from typing import Any
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION
 from libero_mjx.evaluation.results.results import Results, study_of
 from libero_mjx.evaluation.results.tallies import Rows, grouped
+from libero_mjx.protocols import stock_suite
 
 # Columns that hold a share, which is shown in per cent.
 _SHARES = (
@@ -13,6 +14,12 @@ _SHARES = (
 _ONLY_IF_ANY = ("faults", "errors", "not_run")
 _HEADINGS = {"interval": "95% interval", "mcnemar_p": "McNemar p", "rpd": "RPD", "dubr": "DUBR"}
 _HEADINGS |= {"with_an_rpd": "With an RPD", "mean_positive_rpd": "Mean positive RPD"}
+_PROMPTS = {
+    "file_name": "the file's name, with any suffix of LIBERO-Plus (file_name)",
+    "bddl": "the file's :language (bddl)",
+    "without_suffix": "the file's name, without the suffix of LIBERO-Plus (without_suffix)",
+    "manifest": "the manifest's, for LIBERO-PRO",
+}
 
 
 def tables(results: Results) -> dict[str, Rows]:
@@ -70,18 +77,20 @@ def conditions(results: Results) -> dict[str, str]:
     protocol = settings["protocol"]
     limits = sorted(
         {
-            protocol["suite_step_limits"].get(r.suite, protocol["step_limit"])
+            protocol["suite_step_limits"].get(stock_suite(r.suite), protocol["step_limit"])
             for r in results.records
         }
     )
     libraries = ("libero_mjx", "jax", "mujoco-mjx", "warp-lang")
     size, queried = protocol["image_size"], protocol.get("actions_per_query")
+    on_forks = "forks" in settings
+    prompts = "; ".join(_PROMPTS.get(x, x) for x in str(settings.get("language")).split("/"))
     particulars = {
         "sampled starts": settings.get("sampled"),
         "the env's own, which a policy may have trained on": settings.get("sampled_from"),
         f"varied by {settings.get('randomise')}": settings.get("randomise"),
         "starts from a bundle_root": settings.get("bundles"),
-        "prompts from :language": settings.get("language") == "bddl",
+        "prompts from :language": settings.get("language") == "bddl" and not on_forks,
         f"{queried} actions a query": queried,
     }
     return {
@@ -89,6 +98,7 @@ def conditions(results: Results) -> dict[str, str]:
         "Protocol": f"{protocol['name']}: {protocol['settle_steps']} settling steps, "
         f"at most {'/'.join(map(str, limits)) or protocol['step_limit']} steps"
         + "".join(f", {text}" for text, holds in particulars.items() if holds),
+        **({"Prompts": prompts} if on_forks else {}),
         "Engine": f"{settings['engine']}, on {machine.get('device')}"
         + (f": {machine['engine_reason']}" if "engine_reason" in machine else ""),
         "Renderer": f"{settings['renderer']}, {size} x {size}, {protocol['image_convention']}"

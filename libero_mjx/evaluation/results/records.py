@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 STATUSES = ("success", "failure", "fault", "error", "not_run")
+TRIED_AGAIN = ("error", "not_run")  # when a run is resumed
 NOT_FINITE_ACTION = "The policy gave an action with NaN or infinity."
 
 

@@ -15,6 +15,7 @@ _STUDIES = {
     "boss": "libero_mjx.studies.boss.result_tables:SHIFTS",
     "chains": "libero_mjx.studies.boss.result_tables:CHAINS",
     "events": "libero_mjx.studies.events.result_tables:EVENTS",
+    "perturbations": "libero_mjx.evaluation.results.perturbation_tables:PERTURBATIONS",
 }
 
 

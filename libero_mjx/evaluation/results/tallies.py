@@ -46,5 +46,5 @@ def tally(records: Sequence[Record], planned: int = 0) -> Row:
 
 
 def not_run_rows(records: Sequence[Record]) -> Rows:
-    left_out = {r.case: r.error for r in records if r.status == "not_run"}
+    left_out = {r.case or r.task: r.error for r in records if r.status == "not_run"}
     return [{"case": case, "not_run_because": reason} for case, reason in left_out.items()]

@@ -3,13 +3,14 @@
 import copy
 import dataclasses
 import logging
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
 
+from libero_mjx import catalog
 from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx._util.names import camera_names
@@ -76,15 +77,21 @@ class Job:
         self.has_own_starts = bool(env) and not options.bundle_root
         if env and self.has_own_starts:
             self.starts = env.starts._replace(starts=options.starts or env.starts.starts)
+        self.use_seeds(self.seeds)
+        self.has_own_seeds = options.seeds is not None or options.episodes is not None
         # They may be generators, which cannot be sent to a worker.
         self.options = dataclasses.replace(options, seeds=None, checkpoints=None)
 
         self.placement = Placement("it is the default")
         self.specs: tuple[TaskSpec, ...] = ()
+        self.only: frozenset[int] | None = None  # the ids of the tasks to load, if not all
         self.instructions: tuple[str, ...] = ()
         self.make_scenario: Callable[..., Scenario] = Scenario
         # Jobs that differ only in their policy may share this, and so compile once.
         self.compiled: dict[Hashable, Any] = {}
+
+    def use_seeds(self, seeds: list[int]) -> None:
+        self.seeds, self.starts = seeds, self.starts._replace(most_stored=1 + max(seeds))
 
     def on(
         self,
@@ -98,10 +105,16 @@ class Job:
             raise InvalidValueError(f"The protocol {self.protocol.name!r} needs max_steps.")
         job = copy.copy(self)
         job.specs, job.make_scenario, job.compiled = tuple(specs), make_scenario, {}
-        job.instructions = tuple(instructions or (spec.instruction for spec in specs))
-        if self.options.language == "bddl":
-            job.instructions = tuple(spec.language_instruction for spec in specs)
+        worded = catalog.with_language(specs, self.options.language)
+        job.instructions = tuple(spec.instruction for spec in worded)
+        if instructions and self.options.language != "bddl":
+            job.instructions = tuple(instructions)
         job.starts = self.starts._replace(flat_states=flat_states)
+        return job
+
+    def loading(self, task_ids: Collection[int]) -> Self:
+        job = copy.copy(self)
+        job.only, job.compiled = frozenset(task_ids), {}
         return job
 
     def placement_for(self, envs: int) -> Placement:
@@ -145,7 +158,13 @@ class Job:
     def scenario(self) -> Scenario:
         cameras = CameraSettings(renderer=self.renderer or "auto")
         settings = SimulatorSettings(
-            self.specs, self.protocol, self.starts, self.engine, cameras, mixes_scenes=False
+            self.specs,
+            self.protocol,
+            self.starts,
+            self.engine,
+            cameras,
+            mixes_scenes=False,
+            only=self.only,
         )
         hooks = {"randomise": self.options.randomise, "restore_image": self.options.restore_image}
         with on_host(all_on_host := self.placement.all_on_host):

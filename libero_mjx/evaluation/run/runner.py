@@ -53,6 +53,7 @@ def largest_batch(job: Job, trials: Sequence[Trial], arms: int) -> int:
     """The most envs that a process with a GPU would step in one pass."""
     options = job.options
     processes = (options.shard or (0, 1))[1] * (options.ray_workers or 1)
+    trials = [trial for trial in trials if not job.specs[trial.task_id].missing]
     passes = [trials] if shares_a_pass(vars(job.engine)) else _by_scene(job, trials)
     most = max(map(len, passes), default=1)
     envs = math.ceil(most / processes) * arms * len(job.checkpoints)
@@ -60,9 +61,8 @@ def largest_batch(job: Job, trials: Sequence[Trial], arms: int) -> int:
 
 
 def _by_scene(job: Job, trials: Sequence[Trial]) -> list[Sequence[Trial]]:
-    layouts = list(map(layout_of, job.specs))
-    scenes = list(map(layouts.index, layouts))
-    return list(grouped(trials, lambda trial: scenes[trial.task_id]).values())
+    layouts = {i: layout_of(job.specs[i]) for i in {trial.task_id for trial in trials}}
+    return list(grouped(trials, lambda trial: layouts[trial.task_id]).values())
 
 
 def _room(job: Job, is_on_gpu: bool) -> int:

@@ -17,7 +17,7 @@ from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.results.display import describe_reuse
 from libero_mjx.evaluation.results.folder import RunFolder
-from libero_mjx.evaluation.results.records import EpisodeKey, Record, Trial
+from libero_mjx.evaluation.results.records import TRIED_AGAIN, EpisodeKey, Record, Trial, not_run
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results, ordered
 from libero_mjx.evaluation.results.tallies import grouped
@@ -25,12 +25,15 @@ from libero_mjx.evaluation.run.clips import Clips
 from libero_mjx.evaluation.run.cluster import play_on_ray
 from libero_mjx.evaluation.run.identity import (
     greetings_of,
+    labels_of,
     policy_fingerprint,
     settings_of,
     simulation_of,
 )
 from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.rounds import in_rounds
 from libero_mjx.evaluation.run.runner import largest_batch, play
+from libero_mjx.perturbations.plus import Plus
 from libero_mjx.policies.loading import AnyPolicy
 from libero_mjx.render import choice
 
@@ -45,8 +48,8 @@ def evaluate(
     """Runs a policy on each task, and gives a record of every episode with the success rates.
 
     Args:
-        tasks: A suite's name, one task, or a list of tasks. It can also be an `Env` or a `Suite`,
-            whose protocol, starts, engine and cameras are then the defaults.
+        tasks: A suite, a folder, one task, or a list of those. It can also be an `Env` or a
+            `Suite`, whose protocol, starts, engine and cameras are then the defaults.
         policy: A `Policy`, a function of a batch of observations, an `OpenPiPolicy` or a
             `Gr00tPolicy`; or `"expert"`, `"module:name"` or `"file.py:name"`.
         **options: `protocol`, `episodes`, `randomise`, `output` and the rest of docs/evaluation.md.
@@ -55,13 +58,31 @@ def evaluate(
         job, tasks = Job(policy, options, env=tasks.simulator.settings), tasks.simulator.specs
     else:
         job = Job(policy, options)
-    specs = distinct_tasks(tasks)
+    specs = catalog.resolve_any(tasks)
+    labels, details = labels_of(specs), _details_of(specs)
+    # LIBERO-Plus scores one episode of each task.
+    seeds = [job.seeds[: None if job.has_own_seeds or s.fork != "plus" else 1] for s in specs]
+    job.use_seeds(max(seeds, key=len))
     trials = [
-        Trial(EpisodeKey(spec.name, seed), task_id)
-        for seed in job.seeds
-        for task_id, spec in enumerate(specs)
+        Trial(EpisodeKey(label, seed), task_id, details=details[task_id])
+        for turn, seed in enumerate(job.seeds)
+        for task_id, label in enumerate(labels)
+        if turn < len(seeds[task_id])
     ]
-    return sweep(job, settings_of(job, specs), [(job.on(specs), trials)])
+    study = {"study": "perturbations"} if any(details) else {}
+    return sweep(job, settings_of(job, specs, labels, **study), [(job.on(specs), trials)])
+
+
+def _details_of(specs: Sequence[TaskSpec]) -> list[dict[str, Any]]:
+    """What the tables of LIBERO-Plus and LIBERO-PRO are split by."""
+    difficulties = Plus().difficulties() if any(spec.fork == "plus" for spec in specs) else {}
+    return [
+        {"category": spec.origin.category}
+        | ({"difficulty": difficulties.get(spec.name)} if spec.fork == "plus" else {})
+        if spec.origin and spec.fork != "folder"
+        else {}
+        for spec in specs
+    ]
 
 
 def distinct_tasks(tasks: catalog.Task | Iterable[catalog.Task]) -> tuple[TaskSpec, ...]:
@@ -84,6 +105,8 @@ def sweep(
     options = job.options
     job, parts = _placed(job, parts, arms)
     settings = settings | simulation_of(job, [spec for own, _ in parts for spec in own.specs])
+    if settings["engine"] == "cpu":  # also in a round whose own tasks `fused` could run
+        parts = [(own.with_engine(engine="cpu"), trials) for own, trials in parts]
     with on_host(job.placement.physics_on_host):
         machine = describe_machine() | {"engine_reason": job.placement.reason}
     job.placement.announce(settings["engine"])
@@ -117,9 +140,14 @@ def sweep(
             records.update({(record.key, record.arm): record for record in new})
 
         keep([record for record in skipped if (record.key, record.arm) not in records])
-        done = collections.Counter(r.key for r in before if r.status not in ("error", "not_run"))
+        done = collections.Counter(r.key for r in before if r.status not in TRIED_AGAIN)
         left = [(part, trial) for part, trial in planned if done[trial.key] < arms]
-        if reused := arms * (len(planned) - len(left)):
+        reused = arms * (len(planned) - len(left))
+        left = [
+            (part, trial) for part, trial in left if not parts[part][0].specs[trial.task_id].missing
+        ]
+        keep([record for record in _not_run(parts, planned) if (record.key, "") not in records])
+        if reused:
             run = dataclasses.replace(run, reused=reused)
             _log.warning("libero_mjx: in %s, %s", options.output, describe_reuse(run))
         play_trials = play_on_ray if options.ray_workers else play
@@ -127,19 +155,25 @@ def sweep(
         try:
             with progress_bar("Episodes", arms * len(left), options.progress) as advance:
                 for part, pairs in grouped(left, lambda pair: pair[0]).items():
-                    own, trials = parts[part][0], [trial for _, trial in pairs]
-                    for trial, ended, trails in play_trials(own, trials):
-                        keep(ended)
-                        advance(arms)
-                        if clips:
-                            clips.offer(own.specs[trial.task_id], ended, trails)
+                    for own, trials in in_rounds(parts[part][0], [trial for _, trial in pairs]):
+                        for trial, ended, trails in play_trials(own, trials):
+                            keep(ended)
+                            advance(arms)
+                            if clips:
+                                clips.offer(own.specs[trial.task_id], ended, trails)
                     if len(parts) > 1:
-                        own.release()
+                        parts[part][0].release()
         finally:
             results = dataclasses.replace(run, records=ordered(records.values(), settings))
             if folder:
                 write_reports(folder.path, results)
     return results
+
+
+def _not_run(parts: Sequence[Part], planned: Iterable[tuple[int, Trial]]) -> Iterator[Record]:
+    for part, trial in planned:
+        if reason := (spec := parts[part][0].specs[trial.task_id]).missing:
+            yield not_run(trial.key, spec.suite_name, reason, **trial.details or {})
 
 
 def _placed(job: Job, parts: Sequence[Part], arms: int) -> tuple[Job, list[Part]]:

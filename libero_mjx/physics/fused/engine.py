@@ -47,6 +47,8 @@ class FusedEngine:
             "scene": scene,
             "fault": jnp.zeros(count),
             "command": commands,
+            # A state may have room for the objects of tasks that are not loaded.
+            "scales": physics.scales[:, : columns["scales"].stop - columns["scales"].start],
         }
         parts = [
             fields[name].reshape(count, where.stop - where.start) for name, where in columns.items()

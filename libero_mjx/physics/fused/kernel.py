@@ -4,6 +4,7 @@ import warp as wp
 
 from libero_mjx._warp.arrays import count_of
 from libero_mjx._warp.packing import array_fields, opener
+from libero_mjx.control.controller import HOME
 from libero_mjx.faults import Fault
 from libero_mjx.physics.engine import SKIPPED
 from libero_mjx.physics.fused.algebra import ONE, ZERO, Pose, quat, real, vec3
@@ -78,7 +79,7 @@ def control_step(
 @inlined
 def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     _load(m, d, env)
-    memory = load_memory(env.command)
+    memory, home = load_memory(env.command), int(env.command[HOME])
 
     for substep in range(m.option[0].substeps):
         for tree in range(count_of(m.trees)):
@@ -92,7 +93,7 @@ def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
         for tree in range(count_of(m.trees)):
             if is_awake(d, tree):
                 smooth_dynamics(m, d, tree)
-        inputs = control(m, d, m.controller[0], env.command, memory, substep == 0)
+        inputs = control(m, d, m.controller[home], env.command, memory, substep == 0)
         for actuator in range(ACTUATORS):
             actuate(m, d, actuator, inputs[actuator])
 

@@ -210,7 +210,7 @@ class Arm:
 
 @wp.struct
 class Controller:
-    """The fields of `Gains`, and where the robot is."""
+    """The fields of `Gains`, a home pose, and where the robot is."""
 
     stiffness: real
     posture_stiffness: real
@@ -225,7 +225,7 @@ class Controller:
 @wp.struct
 class Model:
     option: wp.array[Options]  # one row
-    controller: wp.array[Controller]  # one row
+    controller: wp.array[Controller]  # a row for each home pose
     trees: wp.array[Tree]
     links: wp.array[Link]
     drag_boxes: wp.array[DragBox]

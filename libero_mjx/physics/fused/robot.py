@@ -5,7 +5,7 @@ import warp as wp
 
 from libero_mjx._warp.arrays import count_of
 from libero_mjx._warp.quiet import quieten_warp
-from libero_mjx.control.controller import HAS_TARGET, Controller
+from libero_mjx.control.controller import HAS_TARGET, HOME, Controller
 from libero_mjx.physics.fused.algebra import ONE, real
 from libero_mjx.physics.fused.controller import control, load_memory, store_memory
 from libero_mjx.physics.fused.data import Data, TreeState, inlined
@@ -47,8 +47,8 @@ def drive_robot(
     place_links(m, d, _ROBOT)
     smooth_dynamics(m, d, _ROBOT)
 
-    memory = load_memory(command)
-    inputs = control(m, d, m.controller[0], command, memory, command[HAS_TARGET] == 0.0)
+    memory, home = load_memory(command), int(command[HOME])
+    inputs = control(m, d, m.controller[home], command, memory, command[HAS_TARGET] == 0.0)
     store_memory(command, memory)
     for actuator in range(ACTUATORS):
         ctrl[actuator] = float(inputs[actuator])

@@ -85,18 +85,18 @@ def _trees(model: mujoco.MjModel, links: Links, clusters: np.ndarray, sleep: boo
 
 
 def _controller(model: mujoco.MjModel, links: Links, controller: control.Controller) -> np.ndarray:
-    gains, home = controller.gains._asdict(), controller.at_home
+    gains, home = controller.gains._asdict(), controller.homes
     grip = links.data.site(panda.GRIP_SITE)
     at_home = {
         "grip": Poses(home.grip_pos, home.grip_rot),
-        "jacobian": np.roll(home.jacobian, 3, axis=0).T,
-        "mass": home.mass[np.tril_indices(JOINTS)],
-        "qpos": gains.pop("home"),
+        "jacobian": np.roll(home.jacobian, 3, axis=1).swapaxes(1, 2),
+        "mass": home.mass[:, *np.tril_indices(JOINTS)],
+        "qpos": home.qpos,
         "qvel": 0,
     }
     return records(
         Controller,
-        1,
+        len(home.qpos),
         **gains,
         home=at_home,
         base=links.data.body(panda.BASE_BODY).xpos,

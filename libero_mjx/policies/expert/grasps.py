@@ -60,7 +60,7 @@ def _leaning(towards: np.ndarray, tilt: float = _TILT) -> np.ndarray:
 
 def object_grasps(shapes: Shapes, name: str) -> list[Grasp]:
     """In the object's frame."""
-    category = shapes.spec.entity_categories[name]
+    category = shapes.kind(name)
     if category in _RIMS:
         return _rim_grasps(shapes, name, _RIMS[category]) + _mug_handle(category)
     if category in _HANDLES:

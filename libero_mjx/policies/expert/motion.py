@@ -55,7 +55,7 @@ class Memory(NamedTuple):
 
 def expert(env: BaseEnv) -> Policy:
     """Builds the scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
-    scripts = scripts_for(env.simulator.scenes)
+    scripts, problem = scripts_for(env.simulator.scenes), env.simulator.scenes.problem
     # Env by env on a CPU, where the planner then runs only for those that need it.
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
 
@@ -66,18 +66,25 @@ def expert(env: BaseEnv) -> Policy:
             jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
         )
 
-    return Policy(lambda params, memory, state, key: act(memory, state), init, name="expert")
+    def choose(
+        params: None, memory: Memory, state: State, key: jax.Array
+    ) -> tuple[Memory, jax.Array]:
+        return act(problem(state.task_id), memory, state)
+
+    return Policy(choose, init, name="expert")
 
 
 @jax.enable_x64(False)  # so that it acts alike in either mode
-def _act(scripts: Script, memory: Memory, state: State) -> tuple[Memory, jax.Array]:
+def _act(
+    scripts: Script, problem: jax.Array, memory: Memory, state: State
+) -> tuple[Memory, jax.Array]:
     hand = Pose(state.obs["eef_pos"], toward_home(from_xyzw(state.obs["eef_quat"])))
     memory = jax.lax.cond(
         memory.phase == Phase.CHOOSE,
-        lambda: _choose(row(scripts, state.task_id), memory, state, hand),
+        lambda: _choose(row(scripts, problem), memory, state, hand),
         lambda: memory,
     )
-    skill = row(scripts.skills, (state.task_id, memory.skill))
+    skill = row(scripts.skills, (problem, memory.skill))
     aim, opening, phase = _follow(skill, memory, state, hand)
 
     move = _GAIN * (aim.pos - hand.pos) / METRES_PER_UNIT

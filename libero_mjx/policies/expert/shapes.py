@@ -9,6 +9,7 @@ import numpy as np
 from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
+from libero_mjx.scene.categories import stock_kind
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import WORLD, Frame, Frames
 from libero_mjx.scene.layout import layout_of
@@ -33,6 +34,9 @@ class Shapes:
         self.spec, self.model, self.frames = spec, model, Frames(model)
         self.categories = layout_of(spec).entities
         self.data = self.frames.data
+
+    def kind(self, name: str) -> str:
+        return stock_kind(self.spec.entity_categories[name])
 
     def root(self, entity: str) -> int:
         return self.model.body(root_body(entity)).id
@@ -89,7 +93,7 @@ class Shapes:
         for name, category in self.spec.entity_categories.items():
             if name not in self.categories:
                 continue
-            if name in self.spec.fixture_names or category in _CONTAINERS:
+            if name in self.spec.fixture_names or stock_kind(category) in _CONTAINERS:
                 boxes += [
                     Obstacles(
                         frames.on_body(model.geom_bodyid[g], model.geom_pos[g], model.geom_quat[g]),

@@ -51,8 +51,8 @@ class Script(NamedTuple):
 
 
 def scripts_for(scenes: Scenes) -> Script:
-    """A table with a row for each task."""
-    return stack_padded([_script(*task) for task in scenes.by_task])
+    """A table with a row for each problem."""
+    return stack_padded([_script(*problem) for problem in scenes.problems])
 
 
 def _script(spec: TaskSpec, model: mujoco.MjModel) -> Script:
@@ -106,7 +106,7 @@ def _wanted(formula: Formula) -> Iterator[Predicate]:
 
 
 def _joint_skill(shapes: Shapes, relation: str, name: str, atom: int) -> Skill | None:
-    model, spec, owner = shapes.model, shapes.spec, owner_of(shapes.spec, name)
+    model, owner = shapes.model, owner_of(shapes.spec, name)
     if owner not in shapes.categories or relation not in shapes.categories[owner].joint_states:
         return None
     joints = scalar_joints(model, shapes.root(owner), whole_tree=True)
@@ -117,7 +117,7 @@ def _joint_skill(shapes: Shapes, relation: str, name: str, atom: int) -> Skill |
     joint = model.joint(joints[0])
     body = int(joint.bodyid[0])
     height = shapes.data.site_xpos[model.site_bodyid == body, 2].sum() - 0.002
-    grasps = handle_grasps(spec.entity_categories[owner], relation, height)
+    grasps = handle_grasps(shapes.kind(owner), relation, height)
     if not grasps:
         return None
     is_slide = joint.type[0] == mujoco.mjtJoint.mjJNT_SLIDE
@@ -168,7 +168,7 @@ def _carry_skill(shapes: Shapes, fact: Predicate, atom: int, rank: int, sharers:
         site = shapes.data.site(place)
         body, centre = model.site(place).bodyid[0], site.xpos.copy()
         half = abs(site.xmat.reshape(3, 3)) @ model.site(place).size
-        owner_category = spec.entity_categories[owner or ""]
+        owner_category = shapes.kind(owner or "")
         if owner_category == "wine_rack":  # the bottle lies on the slope, its foot on the ledge
             tilt = model.site(place).quat
             foot = centre + Rotation.from_quat(tilt, scalar_first=True).apply([0, -0.02, 0.02])

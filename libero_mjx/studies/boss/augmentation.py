@@ -156,7 +156,8 @@ class _Replays:
         is_real: jax.Array,
     ) -> tuple[State, State]:
         key = jax.random.fold_in(jax.random.key(self._seed), index)
-        drawn = draw_start(_pinned(row(self._tables, task_id), start), key)
+        table = row(self._tables, self._simulator.scenes.problem(task_id))
+        drawn = draw_start(_pinned(table, start), key)
         state = self._simulator.start_at(task_id, drawn)
         hold = functools.partial(self._simulator.step, action=jnp.array(HOLD), is_due=is_real)
         state = jax.lax.fori_loop(0, _STEPS_TO_SETTLE, lambda _, state: hold(state), state)

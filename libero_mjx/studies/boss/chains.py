@@ -21,12 +21,19 @@ from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.run.identity import digest, settings_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.slots import Scenario, Slot
-from libero_mjx.evaluation.run.sweep import distinct_tasks, sweep
+from libero_mjx.evaluation.run.sweep import sweep
 from libero_mjx.policies.loading import AnyPolicy
 from libero_mjx.scene import panda
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.studies.boss.result_tables import ALONE, CHAINED
-from libero_mjx.studies.boss.suites import CHAINS, SKILLS, BossFolder, Loaded, flat_states
+from libero_mjx.studies.boss.suites import (
+    CHAINS,
+    SKILLS,
+    BossFolder,
+    Loaded,
+    flat_states,
+    skill_specs,
+)
 
 # BOSS means to zero the velocities, and zeroes the flat state from here on.
 _FIRST_ZEROED = 41
@@ -102,8 +109,8 @@ def evaluate_chains(
     job, named = Job(policy, options, "boss"), _named_chains(chains)
     quirks = boss_root is not None if quirks is None else bool(quirks)
     used = dict.fromkeys(spec for chain in named.values() for spec in chain)
-    is_boss = all(spec.suite_name and spec.name in SKILLS for spec in used)
-    specs = distinct_tasks(SKILLS if is_boss else list(used))
+    is_boss = all(spec.is_stock and spec.name in SKILLS for spec in used)
+    specs = skill_specs(SKILLS if is_boss else list(used))
     job.share_step_limit(list(used))
     folder = None if boss_root is None else BossFolder(boss_root)
     tasks = [

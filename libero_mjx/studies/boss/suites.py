@@ -8,12 +8,13 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx._util.files import read_json, write_atomically, write_json
+from libero_mjx.assets.user_folder import UserFolder
 from libero_mjx.bddl.parser import read_task
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, unknown
 from libero_mjx.evaluation.run.sweep import distinct_tasks
-from libero_mjx.studies.user_folders import UserFolder, checked_starts
+from libero_mjx.studies.boss.checked_starts import checked_starts
 
 ORIGINALS = "boss_44"
 _IN_LIBERO_90 = (0, 2, 6, 7, *range(9, 21), 22, *range(24, 34), *range(35, 45), 65, 66, 67)
@@ -32,7 +33,10 @@ class Loaded(NamedTuple):
 
 
 def skill_specs(tasks: catalog.Task | Iterable[catalog.Task] | None) -> tuple[TaskSpec, ...]:
-    return distinct_tasks(SKILLS if tasks is None else tasks)
+    specs = distinct_tasks(SKILLS if tasks is None else tasks)
+    if others := [spec.suite_name for spec in specs if spec.origin]:
+        raise InvalidValueError(f"BOSS takes stock tasks and task files, and not {others[0]}.")
+    return specs
 
 
 def flat_states(tasks: Sequence[Loaded]) -> dict[int, np.ndarray]:

@@ -90,9 +90,9 @@ class Survey:
 
     @functools.cached_property
     def _refused(self) -> dict[TaskSpec, LiberoError]:
-        """The user's task files that cannot be run. One would spoil the others' batch."""
+        """The tasks of users and of forks that cannot be run. One would spoil the others' batch."""
         refused = {}
-        for spec in (spec for spec in self._specs if spec.suite_name is None):
+        for spec in (spec for spec in self._specs if not spec.is_stock):
             try:
                 make(spec, on_host=True, num_starts=self._starts).simulator.starts.unsettled(0)
             except LiberoError as error:
@@ -120,4 +120,10 @@ class Survey:
             "wait_steps": WAIT_STEPS,
             "horizon": self._horizon,
             "simulator_version": artifacts.simulator_version(self._engine, None, [spec]),
+            **({"perturbation_sha256": _perturbation_sha256(spec)} if spec.origin else {}),
         }
+
+
+def _perturbation_sha256(spec: TaskSpec) -> str:
+    """Of what a fork's or a folder's task has beside its text."""
+    return artifacts.json_sha256(repr((spec.perturbation, vars(spec.origin))))

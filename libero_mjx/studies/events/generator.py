@@ -41,7 +41,7 @@ def generate_event_manifest(
         seed: A case's random choices follow from this and from the case alone.
     """
     specs, seed = distinct_tasks(tasks), whole_number("seed", seed, least=0)
-    if own := [spec.name for spec in specs if spec.suite_name is None]:
+    if own := [spec.name for spec in specs if not spec.is_stock]:
         raise InvalidValueError(f"A manifest can name only stock tasks, and {own[0]} is not one.")
     kinds = list(dict.fromkeys([events] if isinstance(events, str) else events))
     wanted = list(

@@ -1,7 +1,7 @@
 """Runs each case of a manifest with and without its event, from one shared beginning."""
 
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,27 +13,26 @@ from jax.typing import ArrayLike
 
 from libero_mjx._jax.batching import select
 from libero_mjx._jax.tables import take
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.catalog import with_language
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
 from libero_mjx.evaluation.results.records import EpisodeKey, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.results.tallies import grouped
-from libero_mjx.evaluation.run.identity import digest, settings_of
+from libero_mjx.evaluation.run.identity import digest, labels_of, settings_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.slots import Scenario, Slot
 from libero_mjx.evaluation.run.sweep import sweep
 from libero_mjx.policies.loading import AnyPolicy
-from libero_mjx.scene.compiler import compile_scene
-from libero_mjx.scene.layout import layout_of
 from libero_mjx.studies.events.event import Event, checked_strength
 from libero_mjx.studies.events.manifest import Case, lite_cases, load_manifest
 from libero_mjx.studies.events.result_tables import BASE
-from libero_mjx.studies.events.substrates import Substrate, Substrates
+from libero_mjx.studies.events.substrates import Substrates
 from libero_mjx.studies.events.tables import event_table
 
 _ARMS = (BASE, "dynamic", "from_start")
 _DYNAMIC, _FROM_START = 1, 2
 _NEVER = np.int32(-1)
-_OFFICIAL_STARTS = 50
 
 
 class _Progress(NamedTuple):
@@ -102,70 +101,61 @@ def evaluate_events(
         strength: From 0, which changes nothing, to 2. 1 is as the manifest says.
         from_start: Also run each case with the change there from the first step.
         lite: Run only a fixed tenth of the cases.
-        plus_root, pro_root: The user's copies of LIBERO-Plus and LIBERO-PRO.
+        plus_root, pro_root: The user's copies of LIBERO-Plus and LIBERO-PRO. The rest is fetched.
         **options: Those of `evaluate`, but for the ones that choose the starts.
     """
     for name in ("episodes", "seeds", "starts"):
         if options.get(name) is not None:
             raise InvalidValueError(f"The manifest gives the starts, so leave out {name}.")
     if options.get("language") == "bddl":
-        raise InvalidValueError("The manifest gives the prompts, so leave out language.")
+        raise InvalidValueError("The manifest gives the prompts, so language cannot be 'bddl'.")
     checked_strength(strength)
     cases, arms = load_manifest(manifest).cases, _ARMS[: 2 + bool(from_start)]
     cases = lite_cases(cases) if lite else cases
     seeds = sorted({case.init_state_index for case in cases})
     job = Job(policy, options | {"seeds": seeds, "starts": "stored"}, "openvla")
-    ready, reasons = _sorted_out(cases, Substrates(plus_root, pro_root))
-
-    def identity(pair: tuple[Case, Substrate]) -> Hashable:
-        return pair[1].spec, pair[1].instruction, digest(pair[1].flat_states)
-
-    groups = list(grouped(ready, identity).values())
-    tasks = [group[0][1] for group in groups]
-    specs = [task.spec for task in tasks]
-    objects = max((len(spec.object_names) for spec in specs), default=0)
-    models, trials = {}, []
-    for task_id, group in enumerate(groups):
-        spec = specs[task_id]
-        if (layout := layout_of(spec)) not in models:
-            models[layout] = compile_scene(spec)
-        for case, task in group:
+    substrates = Substrates(cases, plus_root, pro_root)
+    ready, reasons = _sorted_out(cases, substrates)
+    groups = grouped(ready, lambda pair: pair[1])
+    specs, trials = list(groups), []
+    labels, objects = labels_of(specs), max((len(spec.object_names) for spec in specs), default=0)
+    for task_id, (spec, group) in enumerate(groups.items()):
+        for case, _ in group:
             try:
-                event = event_table(
-                    case.scenario, spec, models[layout], objects, strength, task.view
-                )
+                model = substrates.model_of(spec)
+                event = event_table(case.scenario, spec, model, objects, strength)
             except LiberoError as error:
                 reasons[case.case_id] = str(error)
                 continue
-            key = EpisodeKey(spec.name, case.init_state_index, case.case_id)
-            trials.append(Trial(key, task_id, event, _labels(case), None, case.policy_seed))
+            key = EpisodeKey(labels[task_id], case.init_state_index, case.case_id)
+            suite = case.task_suite_name
+            trials.append(Trial(key, task_id, event, _labels(case), suite, case.policy_seed))
     skipped = [
         not_run(_key(case), case.task_suite_name, reasons[case.case_id], arm, **_labels(case))
         for case in cases
         if case.case_id in reasons
         for arm in arms
     ]
-    flat = {i: task.flat_states for i, task in enumerate(tasks) if task.flat_states is not None}
-    scenario = functools.partial(_Forks, arms=arms)
-    own = job.on(specs, scenario, [task.instruction for task in tasks], flat)
-    settings = settings_of(job, specs, study="events", strength=float(strength), arms=arms)
-    settings |= {"cases": digest(msgspec.json.encode(cases)), "given_starts": digest(flat)}
+    # The manifest gives the prompts of LIBERO-PRO, whatever is chosen for those of Plus.
+    chosen = zip(specs, with_language(specs, job.options.language), strict=True)
+    worded = [spec if spec.fork == "pro" else other for spec, other in chosen]
+    own = job.on(specs, functools.partial(_Forks, arms=arms), [spec.instruction for spec in worded])
+    settings = settings_of(job, specs, labels, study="events", strength=float(strength), arms=arms)
+    if sources := {"manifest" if spec.fork == "pro" else spec.language for spec in worded}:
+        settings["language"] = "/".join(sorted(sources))
+    settings["cases"] = digest(msgspec.json.encode(cases))
     settings["cases_not_run"] = digest(sorted(reasons))
     return sweep(job, settings, [(own, trials)], arms=len(arms), skipped=skipped)
 
 
 def _sorted_out(
     cases: list[Case], substrates: Substrates
-) -> tuple[list[tuple[Case, Substrate]], dict[str, str]]:
+) -> tuple[list[tuple[Case, TaskSpec]], dict[str, str]]:
     """The cases whose task can be run, and why the others cannot."""
     ready, reasons = [], {}
     for case in cases:
         try:
-            task = substrates.of(case)
-            count = _OFFICIAL_STARTS if task.flat_states is None else len(task.flat_states)
-            if case.init_state_index >= count:
-                raise InvalidValueError(f"Its task has no start {case.init_state_index}.")
-            ready.append((case, task))
+            ready.append((case, substrates.of(case)))
         except UnavailableError:  # say, no network: that is no fault of this case
             raise
         except LiberoError as error:

@@ -1,123 +1,97 @@
 """The task that a case runs on: a stock one, or one of LIBERO-Plus or LIBERO-PRO."""
 
 import dataclasses
-import re
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-from scipy.spatial.transform import Rotation
+import mujoco
 
 from libero_mjx import catalog
-from libero_mjx.bddl.parser import read_task
-from libero_mjx.bddl.spec import TaskSpec, instruction_from_name
-from libero_mjx.errors import InvalidValueError, MissingFileError
-from libero_mjx.scene.arenas import arena_of
-from libero_mjx.studies.events.manifest import Case
-from libero_mjx.studies.user_folders import UserFolder, checked_starts
+from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
+from libero_mjx.goals.table import goal_table
+from libero_mjx.perturbations.plus import Plus
+from libero_mjx.perturbations.pro import FOLDERS, Pro
+from libero_mjx.scene.compiler import compile_scene
+from libero_mjx.scene.layout import Layout, layout_of
+from libero_mjx.starts.stored import official_starts
+from libero_mjx.studies.events.manifest import Case, Variant
 
-_PLUS_VIEW = re.compile(r"(.+)_view((?:_-?\d{1,4}){5})_initstate_(\d{1,4})(?:_noise_(\d{1,4}))?")
-_PLUS_PIVOT = np.array([0, 0, 0.8])
-_PRO_ENABLED = re.compile(r"\(\s*:(\w+)\s*\(\s*:enabled\s+true\s*\)((?:\s*\([^()]*\))*)")
-_PRO_POSE = re.compile(r":pos\s([^()]*)\).*?:quat\s([^()]*)", re.DOTALL)
-
-
-class Substrate(NamedTuple):
-    spec: TaskSpec
-    instruction: str
-    flat_states: np.ndarray | None  # None stands for the official starts
-    view: Any  # the agent's camera as position and wxyz, if it is moved
+_SUITE_IN = {folder: suite for suite, folder in FOLDERS.items()}
 
 
 class Substrates:
     """What cannot be run raises, with the reason."""
 
-    def __init__(self, plus_root: str | Path | None, pro_root: str | Path | None) -> None:
-        roots = {"plus": plus_root, "pro": pro_root}
-        self._folders = {name: UserFolder(root) for name, root in roots.items() if root is not None}
-        self._read: dict[tuple[Path, Path | None], tuple[TaskSpec, np.ndarray | None]] = {}
+    def __init__(
+        self, cases: Sequence[Case], plus_root: str | Path | None, pro_root: str | Path | None
+    ) -> None:
+        self._plus, self._pro = Plus(plus_root), Pro(pro_root)
+        self._models: dict[Layout, mujoco.MjModel] = {}
+        self._specs: dict[Hashable, TaskSpec] = {}
+        self._start_counts: dict[Hashable, int] = {}
+        variants = [case.substrate_variant for case in cases if case.substrate_variant]
+        self._pro.fetch_what_can_be(file for x in variants for file in _files_of(x).items())
 
-    def of(self, case: Case) -> Substrate:
-        if case.substrate_variant:
-            return self._pro(case)
-        suite = case.task_suite_name
-        if case.task_name is None and case.substrate_category:
+    def of(self, case: Case) -> TaskSpec:
+        variant = case.substrate_variant
+        key = case.task_suite_name, case.task_index, case.task_name, repr(variant)
+        if key not in self._specs:
+            self._specs[key] = self._read(case)
+        spec = self._specs[key]
+        if spec.missing:
+            raise MissingFileError(spec.missing)
+        if case.init_state_index >= self._count_starts(spec):
+            raise InvalidValueError(f"Its task has no start {case.init_state_index}.")
+        return spec
+
+    def model_of(self, spec: TaskSpec) -> mujoco.MjModel:
+        if (layout := layout_of(spec)) not in self._models:
+            self._models[layout] = compile_scene(spec)
+        return self._models[layout]
+
+    def _read(self, case: Case) -> TaskSpec:
+        suite, variant = case.task_suite_name, case.substrate_variant
+        if case.task_name is None and case.substrate_category and not variant:
             raise InvalidValueError("A case of LIBERO-Plus needs its task_name.")
+        stock_names = catalog.get_suite_task_names(suite)
         name = case.task_name or catalog.stock_name(f"{suite}/{case.task_index}")
-        stem, angles = name, None
-        if parts := _PLUS_VIEW.fullmatch(name):
-            stem, angles = parts[1], list(map(int, parts[2].split("_")[1:]))
-            if int(parts[3]) or int(parts[4] or 0):
-                change = "robot start" if int(parts[3]) else "sensor noise"
-                raise InvalidValueError(f"It needs LIBERO-Plus's {change}.")
-        stock = stem.partition("_language_")[0]
-        if stock in catalog.get_suite_task_names(suite):
-            spec, flat = catalog.get_task_spec(stock), None
-            prompt = spec.instruction
-            if stem != stock:
-                reworded = self._folder("plus").require("bddl_files", f"{suite}/{stem}.bddl")
-                prompt = read_task(reworded).language_instruction
-        elif re.search(r"_(light|table|tb)_\d+$", stem):
-            raise InvalidValueError("It needs a scene of LIBERO-Plus's own.")
-        else:
-            files = f"{suite}/{stem}.bddl", f"libero_newobj/{suite}/{stem}.pruned_init"
-            spec, flat = self._task(self._folder("plus"), suite, *files)
-            prompt = instruction_from_name(re.sub(r"_(add_\d+|level\d+_sample\d+)$", "", stem))
-        is_moved = angles not in (None, [0, 0, 100, 0, 0])
-        return Substrate(spec, prompt, flat, orbited(spec, *angles or ()) if is_moved else None)
+        if not variant and name in stock_names:
+            return catalog.get_task_spec(name)
+        catalog.resolve_tasks(suite)  # that these cannot be had is no fault of the case
+        try:
+            return self._pro_task(suite, variant) if variant else self._plus.task(suite, name)
+        except UnavailableError as error:
+            fork = "PRO" if variant else "Plus"
+            raise MissingFileError(
+                f"It needs files of LIBERO-{fork} that cannot be downloaded: give "
+                f"{fork.lower()}_root."
+            ) from error
 
-    def _pro(self, case: Case) -> Substrate:
-        variant, folder = case.substrate_variant, self._folder("pro")
-        assert variant
-        path = folder.require("bddl_files", variant.bddl_file)
-        read_task(path)  # so that a faulty file is refused as any other is
-        text = re.sub(r";.*", "", path.read_text(encoding="utf-8-sig").lower())
-        enabled, view = dict(_PRO_ENABLED.findall(text)), None
-        if others := [name for name in enabled if name != "camera"]:
-            raise InvalidValueError(f"It needs LIBERO-PRO's perturbation {' and '.join(others)}.")
-        if enabled:
-            view = _pro_view(enabled["camera"])
-        files = variant.bddl_file, variant.init_states_file
-        spec, flat = self._task(folder, case.task_suite_name, *files)
-        return Substrate(spec, variant.language, flat, view)
+    def _pro_task(self, stock_suite: str, variant: Variant) -> TaskSpec:
+        folder = str(PurePosixPath(variant.bddl_file).parent)
+        suite = _SUITE_IN.get(folder, f"{stock_suite}_{variant.category}")
+        spec = self._pro.task(suite, *_files_of(variant).values())
+        return dataclasses.replace(spec, language_instruction=variant.language)
 
-    def _folder(self, name: str) -> UserFolder:
-        if name not in self._folders:
-            benchmark = {"plus": "LIBERO-Plus", "pro": "LIBERO-PRO"}[name]
-            raise MissingFileError(f"It needs the files of {benchmark}: give {name}_root.")
-        return self._folders[name]
-
-    def _task(
-        self, folder: UserFolder, suite: str, bddl_file: str, init_file: str
-    ) -> tuple[TaskSpec, np.ndarray | None]:
-        key = folder.require("bddl_files", bddl_file), folder.find("init_files", init_file)
-        if key not in self._read:
-            # The suite gives the step limit. The whole path tells apart files of one name.
-            spec = dataclasses.replace(
-                read_task(key[0], suite), name=bddl_file.removesuffix(".bddl")
-            )
-            self._read[key] = spec, checked_starts(spec, key[1])
-        folder.require("init_files", init_file)  # last, since a missing object says more
-        return self._read[key]
-
-
-def orbited(spec: TaskSpec, around: int, up: int, percent: int, pan: int, tilt: int) -> np.ndarray:
-    """The agent's camera, as LIBERO-Plus moves it. Angles are in degrees."""
-    pos, quat = arena_of(spec).cameras["agentview"]
-    orbit = Rotation.from_euler("yz", [-up, around], degrees=True)
-    turn = Rotation.from_euler("zy", [pan, -tilt], degrees=True) * orbit
-    x, y, z, w = (turn * Rotation.from_quat(np.roll(quat, -1))).as_quat()
-    return np.array([*(_PLUS_PIVOT + orbit.apply(pos - _PLUS_PIVOT) * percent / 100), w, x, y, z])
-
-
-def _pro_view(section: str) -> np.ndarray:
-    pose = _PRO_POSE.search(section)
-    try:
-        view = np.array(" ".join(pose.groups() if pose else ()).split(), float)
-    except ValueError:
-        view = np.zeros(0)
-    if view.shape != (7,) or not np.isfinite(view).all() or "agentview" not in section:
-        raise InvalidValueError(
-            "Its :camera needs (:name agentview), (:pos x y z) and (:quat ...)."
+    def _count_starts(self, spec: TaskSpec) -> int:
+        """It raises if the task cannot be built, before a batch holds it."""
+        origin = spec.origin
+        key = (
+            layout_of(spec),
+            spec.goal,
+            (origin.stock_task, origin.starts) if origin else spec.name,
         )
-    return view
+        if key not in self._start_counts:
+            goal_table(spec, model := self.model_of(spec))
+            self._start_counts[key] = len(official_starts(spec, model, corrected=False).init_ids)
+        return self._start_counts[key]
+
+
+def _files_of(variant: Variant) -> dict[str, str]:
+    """A configured case names the start file of its stock task, whose starts we have."""
+    starts = PurePosixPath(variant.init_states_file)
+    is_stock = str(starts.parent) in catalog.get_suite_names()
+    is_stock &= starts.stem == PurePosixPath(variant.bddl_file).stem
+    is_stock &= starts.stem in catalog.get_task_names()
+    return {"bddl_files": variant.bddl_file} | ({} if is_stock else {"init_files": str(starts)})

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -24,7 +23,6 @@ def event_table(
     model: mujoco.MjModel,
     objects: int,
     strength: float,
-    view: Sequence[float] | None = None,
 ) -> Event:
     """`objects` is how many the env's states are padded to."""
     change, hidden = manifest.changes_of(scenario)
@@ -45,7 +43,6 @@ def event_table(
         "trigger_distance": scenario.trigger.distance_m,
         "qpos_address": pad_to(np.array([joint.qposadr[0] for joint in joints]), (objects,)),
         "qvel_address": pad_to(np.array([joint.dofadr[0] for joint in joints]), (objects,)),
-        "view": event.view if view is None else view,
     }
     event.is_hidden[[index(name, movable) for name in hidden]] = True
     if isinstance(change, manifest.MoveObject):
