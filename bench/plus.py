@@ -44,6 +44,12 @@ def sample_of(kind: str) -> list[TaskSpec]:
 def compared(kind: str, specs: Sequence[TaskSpec], plus: Upstream, root: Path) -> Iterator[Check]:
     """From each task's first start, after ten settling steps."""
     suite = lm.make_suite(specs, protocol="openvla", renderer="opengl")
+
+    def clean(state: lm.State, name: str) -> np.ndarray:
+        return np.asarray(suite.simulator.cameras.render(state, name, SIZE, is_corrupted=False))[
+            ::-1
+        ]
+
     cameras, hands, pictures, at_the_end = [], [], [], []
     for task_id, spec in enumerate(specs):
         starts = official_starts(spec, suite.simulator.scenes.model_of(task_id), corrected=True)
@@ -60,16 +66,18 @@ def compared(kind: str, specs: Sequence[TaskSpec], plus: Upstream, root: Path) -
         if theirs["language"] != spec.language_instruction:
             raise AssertionError(f"{spec.name} says {theirs['language']!r} in Plus.")
         state = suite.reset_to(0, task_id)
+        last = suite.reset_from(
+            theirs["at_the_end"]["state"], starts.fixture_poses[0], task_id=task_id
+        )
         camera, (pos, quat) = suite.camera(state), np.split(np.array(theirs["camera"]), [3])
         turn = min(abs(camera.quat - sign * quat).max() for sign in (1, -1))
         cameras.append(max(abs(camera.pos - pos).max(), turn))
         hands.append(1000 * np.linalg.norm(state.obs["eef_pos"] - np.array(theirs["hand"])))
         for name in _CAMERAS:
-            clean = suite.simulator.cameras.render(state, name, SIZE, is_corrupted=False)[::-1]
-            at_the_end.append(abs(clean - np.array(theirs["at_the_end"][name])).mean())
+            at_the_end.append(abs(clean(last, name) - theirs["at_the_end"][name]).mean())
             noise = spec.perturbation.corruption * (name == "agentview")
             if noise and theirs["draws"]:
-                frame = with_their_draws(np.asarray(clean), noise, theirs["draws"])
+                frame = with_their_draws(clean(state, name), noise, theirs["draws"])
             else:
                 frame = np.asarray(suite.render(state, name, SIZE))[::-1]
             pictures.append(abs(frame - np.array(theirs[name])).mean())
@@ -78,7 +86,7 @@ def compared(kind: str, specs: Sequence[TaskSpec], plus: Upstream, root: Path) -
     mean = float(np.mean(pictures))
     measured = f"{mean:.2g} of 255, and {max(pictures):.2g} in the worst one"
     yield Check(f"{kind}: mean error of the pictures", measured, "1 of 255", mean <= 1)
-    yield _worst(f"{kind}: of one picture, drawn at the same instant", at_the_end, 1, " of 255")
+    yield _worst(f"{kind}: of one picture, drawn from Plus's state", at_the_end, 1, " of 255")
 
 
 def corruption_checks(plus: Upstream) -> Iterator[Check]:

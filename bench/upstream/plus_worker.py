@@ -74,8 +74,9 @@ def settled(
     # What a step gives was drawn from poses of 4 ms before its end.
     env.sim.forward()
     result["at_the_end"] = {
-        name: env.sim.render(size, size, camera_name=camera).tolist()
-        for name, camera in (("agentview", "agentview"), ("eye_in_hand", "robot0_eye_in_hand"))
+        "state": env.get_sim_state().tolist(),
+        "agentview": env.sim.render(size, size, camera_name="agentview").tolist(),
+        "eye_in_hand": env.sim.render(size, size, camera_name="robot0_eye_in_hand").tolist(),
     }
     env.close()
     return result

@@ -11,6 +11,7 @@ import numpy as np
 from libero_mjx._jax.tables import take
 from libero_mjx.render import gl_context
 from libero_mjx.render.camera import Camera
+from libero_mjx.render.hidden_sites import add_shadow_casters, shadow_casters
 from libero_mjx.render.stage import DRAWN_GROUP, FLAT_GEOMS, FORMATS, Shot, drawn_geoms
 
 
@@ -52,7 +53,8 @@ class _Painter:
         is_flat = np.isin(model.geom_type[self._geoms], FLAT_GEOMS)
         self._mirrors = is_flat & (materials >= 0) & (model.mat_reflectance[materials] > 0)
         self._has_shadows = bool(model.light_castshadow.any())
-        self._scene = mujoco.MjvScene(model, model.ngeom)
+        self._casters = shadow_casters(model, self._data)
+        self._scene = mujoco.MjvScene(model, model.ngeom + len(self._casters))
         self._options = mujoco.MjvOption()
         self._options.geomgroup = np.arange(len(self._options.geomgroup)) == DRAWN_GROUP
         # Every picture is taken with camera 0, moved to where the shot says.
@@ -67,6 +69,8 @@ class _Painter:
         with _restored(self._model.geom_rgba, self._model.geom_group, self._model.cam_fovy):
             self._arrange(shot, camera_axes, size)
         scene, context = self._scene, self._context_for(size)
+        if self._has_shadows and output == "rgb":
+            add_shadow_casters(self._data, self._casters, scene)
         for flag in (mujoco.mjtRndFlag.mjRND_SEGMENT, mujoco.mjtRndFlag.mjRND_IDCOLOR):
             scene.flags[flag] = output == "segmentation"
         viewport = mujoco.MjrRect(0, 0, size[1], size[0])
