@@ -24,7 +24,7 @@ def make_envs(**keywords):
 
 def test_every_task_and_suite_has_an_id():
     specs = [spec for spec in gymnasium.registry.values() if spec.namespace == "libero_mjx"]
-    assert len(specs) == 2 * 130 + 6
+    assert len(specs) == 2 * 130 + 6 + 1  # the last takes any task
     assert gymnasium.spec("libero_mjx/libero_goal-8-v0").kwargs == {"task": BOWL_ON_PLATE}
 
 
