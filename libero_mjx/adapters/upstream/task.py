@@ -59,7 +59,7 @@ def _spec_in(file: Path) -> TaskSpec:
         return catalog.get_task_spec(f"{suite}/{name}")
     # Scripts look for PRO's files where `get_libero_path` points, which may not be at its copy.
     if not is_stock_suite and (not file.exists() or file.is_relative_to(cache_dir())):
-        with contextlib.suppress(MissingFileError):
+        with contextlib.suppress(MissingFileError, InvalidValueError):
             file = Pro().path("bddl_files", f"{suite}/{file.name}")
     spec = read_task(file.expanduser(), applies_config=False)
     if problem := catalog.misleading_name(spec):
