@@ -23,11 +23,9 @@ from libero_mjx.sim.simulator import NO_LIMIT
 def scenario_for(specs: Sequence[TaskSpec], num_envs: int, settings: Mapping[str, Any]) -> Scenario:
     """Callers make many envs of one task, in a row or side by side. They all compile once."""
     refuse_forked_child()
-    passes = (
-        1
-        if shares_a_pass(settings)
-        else len({layout_of(spec) for spec in specs if not spec.missing}) or 1
-    )
+    passes = 1
+    if not shares_a_pass(settings):
+        passes = len({layout_of(spec) for spec in specs if not spec.missing}) or 1
     placement = place(num_envs // passes or 1, settings)
     settings = placement.applied_to(settings)
     hashable = {key: tuple(x) if isinstance(x, list) else x for key, x in sorted(settings.items())}

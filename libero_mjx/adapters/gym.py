@@ -22,7 +22,7 @@ from libero_mjx.errors import (
     whole_number,
 )
 from libero_mjx.render.camera import Size, height_and_width
-from libero_mjx.scene.scenes import cannot_run, warn_of_missing
+from libero_mjx.scene.scenes import refuse_missing, warn_of_missing
 
 if TYPE_CHECKING:
     import gymnasium
@@ -76,8 +76,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
         if catalog.is_suite(task) and not all(spec.missing for spec in specs):
             warn_of_missing(specs, "They get no env.")
             specs = tuple(spec for spec in specs if not spec.missing)
-        if lacking := [spec for spec in specs if spec.missing]:
-            raise cannot_run(lacking[0])
+        refuse_missing(*specs)
         scenario = scenario_for(specs, self.num_envs, settings)
         specs = scenario.simulator.specs  # with the prompts that `language` has chosen
         task_ids = [env % len(specs) for env in range(num_envs)]

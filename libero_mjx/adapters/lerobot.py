@@ -17,7 +17,7 @@ from libero_mjx.errors import InvalidValueError, require_extra, unknown, whole_n
 from libero_mjx.policies.host import state_vector
 from libero_mjx.protocols import IMAGE_CONVENTIONS, get_protocol
 from libero_mjx.render.camera import height_and_width
-from libero_mjx.scene.scenes import cannot_run, warn_of_missing
+from libero_mjx.scene.scenes import refuse_missing, warn_of_missing
 
 if TYPE_CHECKING:
     import gymnasium
@@ -233,8 +233,7 @@ def _makers(
             ids = [
                 whole_number("A task id", i, 0, len(specs) - 1) for i in np.ravel(options.task_ids)
             ]
-        if lacking := [specs[task_id] for task_id in ids if specs[task_id].missing]:
-            raise cannot_run(lacking[0])
+        refuse_missing(*(specs[task_id] for task_id in ids))
         makers[suite] = {
             i: functools.partial(_TaskEnvs, specs[i], i, count, options, is_processed)
             for i in sorted(ids)

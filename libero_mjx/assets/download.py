@@ -20,15 +20,14 @@ import urllib3
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress
 
-from libero_mjx.assets.manifest import Entry
+from libero_mjx.assets.manifest import PLUS_COMMIT, Entry
 from libero_mjx.errors import UnavailableError
 
 REPOSITORIES = {
     "libero": "https://raw.githubusercontent.com/Lifelong-Robot-Learning/LIBERO/"
     "8f1084e3132a39270c3a13ebe37270a43ece2a01",
     "robosuite": "https://raw.githubusercontent.com/ARISE-Initiative/robosuite/v1.4.0",
-    "plus": "https://raw.githubusercontent.com/sylvestf/LIBERO-plus/"
-    "4976dc30028e805ff8094b55501d532c48fec182",
+    "plus": f"https://raw.githubusercontent.com/sylvestf/LIBERO-plus/{PLUS_COMMIT}",
     "pro": "https://raw.githubusercontent.com/Zxy-MLlab/LIBERO-PRO/"
     "2b910b5b5f53016bef9907632f6f840f1ce2229c",
     # Its configured tasks were in the repository before they moved to the dataset.

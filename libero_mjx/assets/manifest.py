@@ -10,6 +10,7 @@ from libero_mjx.errors import InvalidValueError
 
 MANIFEST = Path(__file__).with_name("manifest.tsv")
 FORKS_MANIFEST = Path(__file__).with_name("forks.tsv")
+PLUS_COMMIT = "4976dc30028e805ff8094b55501d532c48fec182"
 
 
 class Entry(NamedTuple):

@@ -19,10 +19,7 @@ def fetch(paths: Iterable[str], into: Path | None = None) -> list[Path]:
     wanted = [entries()[path] for path in paths]
     cache = cache_dir() / "files"
     target = into or cache
-    found = {entry: _find(entry, [target, *named_folders(), cache]) for entry in wanted}
-    if of_forks := [entry for entry, path in found.items() if entry.makers and path is None]:
-        copies = [base for own in map(users_copy, FORKS) if own for base in own.bases]
-        found |= {entry: _find(entry, copies) for entry in of_forks}
+    found = _find_all(wanted, [target, *named_folders(), cache])
     if into is not None:
         for entry, path in found.items():
             if path is not None and path != into / entry.path:
@@ -38,7 +35,16 @@ def fetch(paths: Iterable[str], into: Path | None = None) -> list[Path]:
 
 def find(path: str) -> Path | None:
     """Without downloading it."""
-    return _find(entries()[path], [cache_dir() / "files", *named_folders()])
+    entry = entries()[path]
+    return _find_all([entry], [cache_dir() / "files", *named_folders()])[entry]
+
+
+def _find_all(wanted: list[Entry], folders: list[Path]) -> dict[Entry, Path | None]:
+    found = {entry: _find(entry, folders) for entry in wanted}
+    if of_forks := [entry for entry, path in found.items() if entry.makers and path is None]:
+        copies = [base for own in map(users_copy, FORKS) if own for base in own.bases]
+        found |= {entry: _find(entry, copies) for entry in of_forks}
+    return found
 
 
 def _find(entry: Entry, folders: list[Path]) -> Path | None:

@@ -1,5 +1,6 @@
 """Reads LIBERO-PRO's `:perturbation_config`. Values that a file leaves out are PRO's defaults."""
 
+import difflib
 import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -37,8 +38,10 @@ class Section:
         self.objects, self.entities = objects, [*objects, *fixtures]
         self.name = _key_of(node)
         self._values = {_key_of(setting): _words_of(setting) for setting in settings_in(node)}
+        self._asked_for: set[str] = set()
 
     def __contains__(self, key: str) -> bool:
+        self._asked_for.add(key)
         return key in self._values
 
     @property
@@ -50,12 +53,21 @@ class Section:
     def error(self, problem: str) -> BddlError:
         return self._locate(self._node).error(f"In (:{self.name} ...), {problem}")
 
+    def refuse_misspelt_keys(self) -> None:
+        """Call it once the section is read. PRO's files have other keys, that nothing reads."""
+        absent = self._asked_for - self._values.keys()
+        for key in self._values:
+            if key not in self._asked_for and (
+                near := difflib.get_close_matches(key, absent, 1, 0.8)
+            ):
+                raise self.error(f"(:{key} ...) is not known. Did you mean (:{near[0]} ...)?")
+
     def require(self, key: str, supported: str) -> None:
         if (given := self.word(key, supported)) != supported:
             raise self.error(f"only (:{key} {supported}) is supported, not {given!r}.")
 
     def word(self, key: str, default: str) -> str:
-        return " ".join(self._values.get(key, [default])).lower()
+        return " ".join(self._values[key]).lower() if key in self else default
 
     def numbers(self, key: str, *default: float) -> Vector:
         if key not in self:
@@ -73,7 +85,7 @@ class Section:
         return tuple(part / norm for part in quat)
 
     def names(self, *keys: str, among: Collection[str]) -> tuple[str, ...]:
-        names = tuple(word.lower() for key in keys for word in self._values.get(key, ()))
+        names = tuple(word.lower() for key in keys if key in self for word in self._values[key])
         for name in names:
             if name not in among:
                 raise self.error(f"{name!r} cannot be used. {suggest(name, among)}")
@@ -95,6 +107,7 @@ def read_configuration(sections: list[Section], text: str) -> Perturbation:
         if section.name not in _READERS:
             raise section.error(f"nothing is supported. {suggest(section.name, _READERS)}")
         fields |= _READERS[section.name](section)
+        section.refuse_misspelt_keys()
     return Perturbation(**fields)
 
 

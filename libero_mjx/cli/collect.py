@@ -50,12 +50,9 @@ def run(args: argparse.Namespace) -> int:
                     image_size=args.image_size,
                     on_success=lambda: advance(1),
                 )
-            except (
-                MissingFileError,
-                UnavailableError,
-            ) as error:  # the other tasks may well be solved
+            except (MissingFileError, UnavailableError) as error:
                 print(f"libero-mjx: error: {error}", file=sys.stderr)
-                continue
+                continue  # the other tasks may well be solved
             save_demonstrations(path, demos)
             steps = sum(len(demo.actions) for demo in demos)
             written.append({"file": str(path), "demonstrations": len(demos), "steps": steps})

@@ -53,7 +53,7 @@ class _Painter:
         is_flat = np.isin(model.geom_type[self._geoms], FLAT_GEOMS)
         self._mirrors = is_flat & (materials >= 0) & (model.mat_reflectance[materials] > 0)
         self._has_shadows = bool(model.light_castshadow.any())
-        self._casters = shadow_casters(model, self._data)
+        self._casters = shadow_casters(model, self._data) if self._has_shadows else []
         self._scene = mujoco.MjvScene(model, model.ngeom + len(self._casters))
         self._options = mujoco.MjvOption()
         self._options.geomgroup = np.arange(len(self._options.geomgroup)) == DRAWN_GROUP
@@ -69,7 +69,7 @@ class _Painter:
         with _restored(self._model.geom_rgba, self._model.geom_group, self._model.cam_fovy):
             self._arrange(shot, camera_axes, size)
         scene, context = self._scene, self._context_for(size)
-        if self._has_shadows and output == "rgb":
+        if output == "rgb":
             add_shadow_casters(self._data, self._casters, scene)
         for flag in (mujoco.mjtRndFlag.mjRND_SEGMENT, mujoco.mjtRndFlag.mjRND_IDCOLOR):
             scene.flags[flag] = output == "segmentation"

@@ -36,7 +36,7 @@ class Scenes:
             [not spec.missing and (only is None or i in only) for i, spec in enumerate(specs)]
         )
         if not self.is_loaded.any():
-            raise cannot_run(specs[0])
+            refuse_missing(*specs)
         self.loaded_ids: list[int] = np.flatnonzero(self.is_loaded).tolist()
         samples, self.of_task = self.distinct(lambda task_id: layout_of(specs[task_id]))
         self.samples = [specs[task_id] for task_id in samples]
@@ -89,8 +89,10 @@ class Scenes:
             )
 
 
-def cannot_run(spec: TaskSpec) -> MissingFileError:
-    return MissingFileError(f"Cannot run {spec.name}. {spec.missing}")
+def refuse_missing(*specs: TaskSpec) -> None:
+    for spec in specs:
+        if spec.missing:
+            raise MissingFileError(f"Cannot run {spec.name}. {spec.missing}")
 
 
 def warn_of_missing(specs: Sequence[TaskSpec], consequence: str) -> None:

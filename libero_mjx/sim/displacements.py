@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx._jax.batching import only_where
-from libero_mjx._jax.tables import Column, row, stack_padded, take
+from libero_mjx._jax.tables import Column, pad_to, row, stack_padded, take
 from libero_mjx.bddl.perturbation import Perturbation
 from libero_mjx.faults import Fault
 from libero_mjx.scene.frames import locate
@@ -66,8 +66,7 @@ class Displacements:
 
     def _moved(self, state: State, moves: Move, is_due: jax.Array) -> State:
         obstacles, own = self._obstacles, row(self._of_task, state.task_id)
-        marks = np.zeros((len(moves.present), self._width), bool)
-        marks[:, : moves.is_obstacle.shape[1]] = moves.is_obstacle
+        marks = pad_to(moves.is_obstacle, (len(moves.present), self._width))
         moves = moves._replace(is_obstacle=marks)
 
         def move(own: jax.Array, *poses: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

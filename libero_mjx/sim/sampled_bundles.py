@@ -13,7 +13,7 @@ from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import get_protocol
 from libero_mjx.render.cameras import CameraSettings
-from libero_mjx.scene.scenes import cannot_run
+from libero_mjx.scene.scenes import refuse_missing
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -26,9 +26,7 @@ def write_sampled_bundles(
 ) -> None:
     settle_steps = whole_number("settle_steps", settle_steps, least=0)
     protocol = dataclasses.replace(get_protocol("upstream"), settle_steps=settle_steps)
-    for spec in specs:
-        if spec.missing:
-            raise cannot_run(spec)
+    refuse_missing(*specs)
     # A task's moves and its home pose act on a start each time that it is loaded.
     specs = [
         dataclasses.replace(spec, perturbation=Perturbation(scenery=spec.perturbation.scenery))

@@ -27,7 +27,7 @@ from libero_mjx.render.cameras import Cameras
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.scene.compiler import TIMESTEP
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
-from libero_mjx.scene.scenes import Scenes, cannot_run
+from libero_mjx.scene.scenes import Scenes, refuse_missing
 from libero_mjx.sim.arguments import Index, one_index, one_key
 from libero_mjx.sim.displacements import Displacements, moves_anything
 from libero_mjx.sim.observation import observe, observed_in
@@ -357,8 +357,8 @@ class Simulator:
         task_id, count = one_index("task_id", task_id), len(self.specs)
         if isinstance(task_id, int) and task_id not in range(count):
             raise OutOfRangeError(f"Task ids run from 0 to {count - 1}, not {task_id}.")
-        if isinstance(task_id, int) and self.specs[task_id].missing:
-            raise cannot_run(self.specs[task_id])
+        if isinstance(task_id, int):
+            refuse_missing(self.specs[task_id])
         return task_id
 
 

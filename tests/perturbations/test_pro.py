@@ -105,6 +105,8 @@ def test_a_configuration_is_written_back_and_what_is_off_does_nothing():
         ("(:camera (:enabled 1))", "is true or false"),
         ("(:camera (:pos 1 2))", "needs 3 number"),
         ("(:camera (:quat 0 0 0 0))", "cannot be all zeros"),
+        ("(:observation (:brigthness 0.9))", "Did you mean .:brightness"),
+        ("(:camera (:enable false))", "Did you mean .:enabled"),
         ("(:observation (:sigma much))", "Expected a number"),
         ("(:initial_pose (:target bowl) (:delta_xy 0 1))", "Did you mean 'akita_black_bowl_1'"),
     ],

@@ -16,8 +16,9 @@ _MOST_DRAWN, _MOST_SCENES = 12, 32
 def in_rounds(job: Job, trials: Sequence[Trial]) -> Iterator[tuple[Job, Sequence[Trial]]]:
     """Each job loads only the tasks of its trials. Task ids stay those of the whole run."""
     key, most = (appearance_of, _MOST_DRAWN) if job.cameras else (layout_of, _MOST_SCENES)
-    keys = {task_id: key(spec) for task_id, spec in enumerate(job.specs) if not spec.missing}
-    if len(set(keys.values())) <= most or not any(spec.origin for spec in job.specs):
+    specs = job.specs if any(spec.origin for spec in job.specs) else ()  # stock ones fit at once
+    keys = {task_id: key(spec) for task_id, spec in enumerate(specs) if not spec.missing}
+    if len(set(keys.values())) <= most:
         yield job, trials
         return
     groups = list(grouped(trials, lambda trial: keys[trial.task_id]).values())

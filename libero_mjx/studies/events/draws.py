@@ -13,7 +13,7 @@ from libero_mjx.bddl.spec import TaskSpec, owner_of
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.scene.layout import layout_of, workspace_regions
-from libero_mjx.scene.scenes import cannot_run
+from libero_mjx.scene.scenes import refuse_missing
 from libero_mjx.starts.placements import placing_facts
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.event import Event
@@ -140,6 +140,5 @@ def draw_event(
     choices = scenarios(spec, kind, whole_number("draw", draw, 0, 1), whole_number("seed", seed, 0))
     if (scenario := next(choices, None)) is None:
         raise InvalidValueError(f"{spec.name} lacks the objects that {kind} needs.")
-    if spec.missing:
-        raise cannot_run(spec)
+    refuse_missing(spec)
     return event_table(scenario, spec, scenes.model_of(task_id), scenes.nobject, strength)
