@@ -32,12 +32,16 @@ def wiggle(observations: dict[str, Any]) -> np.ndarray:
 
 
 def all_run(name: str, results: lm.Results, expected: int) -> Check:
+    """Every task is scored, and no episode faults unless PRO's held book has been flung."""
     counts = collections.Counter(record.status for record in results.records)
-    ran = counts["success"] + counts["failure"]
-    for record in [record for record in results.records if record.status == "fault"][:20]:
+    faults = [record for record in results.records if record.status == "fault"]
+    for record in faults[:20]:
         print(f"{record.task}, start {record.start}: {record.details}", file=sys.stderr)
-    measured = f"{ran:,} run, {counts['fault']} fault, {counts['not_run']:,} lack files"
-    return Check(name, measured, f"{expected:,}", ran >= expected and not counts["fault"])
+    scored = {record.task for record in results.records if record.success is not None}
+    is_sound = all("_view_occlusion/" in own.task and own.task in scored for own in faults)
+    ran = len(results.records) - counts["not_run"]
+    measured = f"{ran:,} run, of which {len(faults)} fault; {counts['not_run']:,} lack files"
+    return Check(name, measured, f"{expected:,}", ran >= expected and is_sound)
 
 
 def plus() -> Iterator[Check]:

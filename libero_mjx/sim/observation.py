@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import Column, row
+from libero_mjx._jax.tables import Column, pad_to, row
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.frames import Frame, Frames, locate
@@ -22,11 +22,12 @@ class Observed(NamedTuple):
     object_present: Column
 
 
-def observed_in(spec: TaskSpec, model: mujoco.MjModel) -> Observed:
+def observed_in(spec: TaskSpec, model: mujoco.MjModel, nobject: int) -> Observed:
     frames = Frames(model)
     hand = frames.body(panda.HAND_BODY)._replace(rest_pos=frames.site(panda.GRIP_SITE).rest_pos)
     addresses = [model.joint(f"{name}_joint0").qposadr[0] for name in spec.object_names]
-    return Observed(hand, np.array(addresses, int), np.ones(len(addresses), bool))
+    present = np.arange(nobject) < len(addresses)
+    return Observed(hand, pad_to(np.array(addresses, int), (nobject,)), present)
 
 
 def observe(

@@ -58,7 +58,7 @@ class Simulator:
         self.step_limits = np.array([limit or NO_LIMIT for limit in self.max_steps], np.int32)
 
         self._goals = Goals([goal_table(*problem) for problem in scenes.problems])
-        observed = stack_padded([observed_in(*problem) for problem in scenes.problems])
+        observed = stack_padded([observed_in(*own, scenes.nobject) for own in scenes.problems])
         self._observations = for_each_env(functools.partial(observe, observed))
         self._robot_positions = np.array([arena_of(s).robot_pos for s in self.specs], "f4")
         perturbations = [spec.perturbation for spec in self.specs]

@@ -279,3 +279,9 @@ def test_a_lifelong_run_keeps_each_tasks_earliest_best_policy():
 def test_a_suite_is_learnt_in_the_order_that_is_asked_for():
     with pytest.raises(lm.LiberoError, match=lm.get_suite_task_names("libero_goal")[4]):
         lm.evaluate_lifelong("libero_goal", lambda task_id, kept: [], task_order_index=1)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_a_forks_suite_is_learnt_in_the_stock_orders(order):
+    with pytest.raises(lm.LiberoError, match=lm.get_suite_task_names("libero_goal", order)[0]):
+        lm.evaluate_lifelong("pro:libero_goal_lan", lambda *_: [], task_order_index=order)

@@ -10,6 +10,7 @@ from helpers import BOWL_ON_PLATE, assert_same_bits, pick, shared_env
 import libero_mjx as lm
 from bench.made_up_assets import make_up_assets
 from libero_mjx import catalog, training
+from libero_mjx.cli import main
 from libero_mjx.evaluation.results import display
 from libero_mjx.evaluation.run import rounds
 from libero_mjx.perturbations import plus
@@ -200,13 +201,14 @@ def test_lights_textures_and_objects_come_from_the_assets(own_copy, opengl, monk
     for name in names:
         make_up_assets(lm.get_task_spec(name), own_copy / "assets")
     monkeypatch.setattr(rounds, "_MOST_DRAWN", 2)
-    seen = {}
+    seen, objects = {}, set()
 
     def policy(observations):
         for task_id, picture in zip(
             *map(observations.get, ("task_id", "agentview_rgb")), strict=True
         ):
             seen[task_id] = picture.astype(int)
+        objects.add(observations["object_pos"].shape[1])
         return still(observations)
 
     results = lm.evaluate(
@@ -214,7 +216,7 @@ def test_lights_textures_and_objects_come_from_the_assets(own_copy, opengl, monk
     )
     assert results.total["scored"] == 4
     assert [abs(seen[i] - seen[0]).mean() > 10 for i in (1, 2)] == [True, True]
-    assert len(lm.get_task_spec(names[2]).object_names) > 4
+    assert objects == {len(lm.get_task_spec(names[2]).object_names)} != {4}  # in both rounds
 
     def lit(renderer="opengl"):
         env = lm.make(names[0], renderer=renderer, protocol="raw")
@@ -253,3 +255,21 @@ def test_training_and_its_demonstrations_keep_the_perturbation(tmp_path):
     states = jax.vmap(suite.reset_to, (None, 0))(0, np.arange(3))
     rewards = jax.vmap(training.reward_function(suite, "dense"))(states)
     assert rewards[2] == training.reward_function(env, "dense")(env.reset_to(0)) != rewards[1]
+
+
+@pytest.mark.slow
+def test_a_pool_and_a_collection_pass_over_what_cannot_be_run(tmp_path, capsys):
+    with pytest.warns(UserWarning, match="1 of 2 tasks cannot be run"):
+        suite = lm.make_suite([LIGHT, VIEW], protocol="raw")
+    assert training.sample_pool(suite, jax.random.key(0), 2).task_id.tolist() == [1, 1]
+    main(["collect", "--task", LIGHT, "--task", VIEW, "--episodes", "1", "-o", str(tmp_path)])
+    assert [path.name for path in tmp_path.iterdir()] == [f"{VIEW}_demo.hdf5"]
+    assert "assets.zip" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_survey_tells_a_robot_start_from_its_stock_task(tmp_path):
+    with pytest.raises(lm.LiberoError, match="1 of 3 tasks failed"):
+        lm.run_counterfactual(tmp_path, [LIGHT, VIEW, f"{ROBOT}250"], num_starts=1, horizon=2)
+    view, robot = (json.loads(path.read_text()) for path in tmp_path.rglob("survey.json"))
+    assert view["metrics"] != robot["metrics"]

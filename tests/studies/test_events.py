@@ -13,6 +13,7 @@ import libero_mjx as lm
 from bench.events import open_loop_replay
 from libero_mjx._util.names import EVENTS
 from libero_mjx.bddl.printer import format_task
+from libero_mjx.evaluation.results import display
 from libero_mjx.scene.arenas import arena_of
 from libero_mjx.studies.events import manifest
 from libero_mjx.studies.events.draws import scenarios
@@ -187,6 +188,23 @@ def test_cases_of_plus_and_pro_run_or_are_named(tmp_path):
     causes = {"light": "assets.zip", "asset": "potato", "outside": "inside", "absent": "has no"}
     assert reasons["start"] == "Its task has no start 50."
     assert all(cause in reasons[name] for name, cause in causes.items()), reasons
+
+
+def test_cases_of_pro_get_the_manifests_prompt():
+    variant = {"benchmark": "LIBERO-PRO", "category": "a", "language": "do as I say"}
+    variant["bddl_file"] = f"libero_object_lan/{SOUP}.bddl"
+    variant["init_states_file"] = f"libero_object_lan/{SOUP}.pruned_init"
+    cases = [case_of("camera_shift", case_id=name) for name in ("stock", "pro")]
+    cases[1]["substrate_variant"], prompts = variant, set()
+
+    def policy(observations):
+        prompts.update(observations["instruction"])
+        return np.zeros((len(observations["slot"]), 7))
+
+    results = lm.evaluate_events(manifest_of(cases), policy, max_steps=1, videos=0)
+    assert [record.status for record in results.records] == ["failure"] * 4
+    assert prompts == {SOUP.replace("_", " "), "do as I say"}
+    assert "manifest" in display.conditions(results)["Prompts"]
 
 
 def test_a_case_that_cannot_be_run_is_counted():
