@@ -2,7 +2,7 @@
 
     python -m bench.outside FOLDER
 
-If the folder has an INDEX.tsv with the columns `file`, `stock_only` and `needs_beyond_stock`, the
+If the folder has an INDEX.tsv with the columns `file` and `needs_beyond_stock`, the
 exit status says whether each file did as the index foretells.
 """
 
@@ -23,6 +23,7 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.suite import make_suite
 from libero_mjx.errors import BddlError
 from libero_mjx.goals.table import goal_table
+from libero_mjx.scene.categories import PRO_CATEGORIES
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import Layout, layout_of
 from libero_mjx.starts.placements import start_table
@@ -67,17 +68,18 @@ def step_tasks(specs: Mapping[str, TaskSpec], steps: int) -> dict[str, str]:
 
 
 def surprises(folder: Path, refusals: Mapping[str, str]) -> dict[str, str]:
-    """Stock-only files that are refused, and others with no located message that names a need."""
+    """Files that lack nothing and are refused, and others with no located message of a need."""
     found = {}
     with (folder / "INDEX.tsv").open(encoding="utf-8", newline="") as index:
         for row in csv.DictReader(index, delimiter="\t"):
             name, message = row["file"], refusals.get(row["file"], "")
             located = re.fullmatch(r"(?s).*\.bddl:\d+:\d+: (.*)", message)
             needs = [need.rpartition(":")[2] for need in row["needs_beyond_stock"].split()]
+            needs = [need for need in needs if need not in PRO_CATEGORIES]
             words = [")" if need == "unparsable" else need for need in needs]
             is_named = located and any(f"'{word}'" in located[1].lower() for word in words)
-            if message if row["stock_only"] == "yes" else not is_named:
-                found[name] = message or "It runs, though it needs more than the stock."
+            if not is_named if needs else message:
+                found[name] = message or "It runs, though it needs what LIBERO and LIBERO-PRO lack."
     return found
 
 
