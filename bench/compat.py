@@ -24,7 +24,7 @@ from bench.speed import upstream_rate
 from bench.upstream import Upstream
 from libero_mjx import catalog
 from libero_mjx._util.archives import read_npz
-from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv
+from libero_mjx.adapters.upstream.imports import install
 from libero_mjx.assets.store import fetch
 from libero_mjx.benchmark.workloads import SETTLE_STEPS, TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
@@ -86,6 +86,9 @@ def _compare(key: str, ours: np.ndarray | None, theirs: np.ndarray | None) -> tu
 
 def speed_ratios(upstream: Upstream, task: str) -> tuple[float, float]:
     """How many times as fast as upstream's a step is, and a reset."""
+    install()
+    from libero.libero.envs import OffScreenRenderEnv
+
     episode = recorded_episode(task)
     (file,) = fetch([catalog.bddl_file(episode.spec.name)])
     env = OffScreenRenderEnv(bddl_file_name=file, use_camera_obs=False, ignore_done=True)

@@ -35,7 +35,7 @@ _SUITE_OF = {name: suite for suite, names in _SUITES.items() for name in names}
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 # Upstream's lifelong-learning orders. Digit i is the index of the task at position i.
-_TASK_ORDERS = (
+TASK_ORDERS = (
     "0123456789", "4687312095", "6350429187", "7430812596", "4563802719", "1230695748",
     "3781629405", "4297685130", "1854096723", "8364951207", "6905712834", "6831025974",
     "8069417325", "3864250719", "7156328940", "2095368714", "3596248710", "7659034281",
@@ -73,11 +73,11 @@ def get_suite_task_names(suite_name: str, task_order_index: int = 0) -> tuple[st
         return tuple(names)
     if suite_name == "libero_90":
         require_first_order(suite_name, task_order_index)
-    if task_order_index not in range(len(_TASK_ORDERS)):
+    if task_order_index not in range(len(TASK_ORDERS)):
         raise OutOfRangeError(
-            f"Task orders run from 0 to {len(_TASK_ORDERS) - 1}, not {task_order_index}."
+            f"Task orders run from 0 to {len(TASK_ORDERS) - 1}, not {task_order_index}."
         )
-    return tuple(names[int(digit)] for digit in _TASK_ORDERS[task_order_index])
+    return tuple(names[int(digit)] for digit in TASK_ORDERS[task_order_index])
 
 
 def require_first_order(suite_name: str, task_order_index: int) -> None:

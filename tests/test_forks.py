@@ -9,7 +9,8 @@ pytestmark = pytest.mark.slow  # these compile many programs
 SCRIPT = """
 import os, signal, jax, numpy as np, libero_mjx as lm
 from libero_mjx import training
-from libero_mjx.adapters.upstream.envs import ControlEnv
+import libero_mjx.adapters.as_libero
+from libero.libero.envs import ControlEnv
 
 def in_child(use):
     if not (child := os.fork()):
@@ -36,8 +37,8 @@ for use in (
     lambda: env.render(state),
     lambda: auto.reset_batch(key, 2),
     lambda: lm.evaluate("libero_goal/8", "expert"),
-    lambda: stand_in.step(action),
-    stand_in.reset,
+    lambda: stand_in.step(action)[1],  # these start a simulator of their own
+    lambda: len(stand_in.reset()),
 ):
     in_child(use)
 """
@@ -46,4 +47,6 @@ for use in (
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="This system cannot fork")
 def test_a_child_is_refused_if_it_was_forked_after_jax_started():
     printed = subprocess.check_output([sys.executable, "-W", "ignore", "-c", SCRIPT], text=True)
-    assert [line for line in printed.splitlines() if " " not in line] == ["ran"] + ["refused"] * 9
+    assert [line for line in printed.splitlines() if " " not in line] == ["ran"] + [
+        "refused"
+    ] * 7 + ["ran"] * 2

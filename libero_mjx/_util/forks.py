@@ -8,6 +8,10 @@ from libero_mjx.errors import UnavailableError
 _has_lost_threads = False
 
 
+def has_lost_threads() -> bool:
+    return _has_lost_threads
+
+
 def refuse_forked_child() -> None:
     if _has_lost_threads:
         raise UnavailableError(

@@ -12,28 +12,35 @@ from libero_mjx.sim.object_state import object_state
 _GRIP_IN_HAND = Rotation.from_euler("z", -np.pi / 2)
 
 
-def state_observation(
-    obs: Mapping[str, Any], object_names: Sequence[str]
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The robot's keys and the objects' keys of one env, each in upstream's order."""
-    obs = {key: np.array(value, np.float64) for key, value in obs.items()}
-    robot = {
-        "robot0_joint_pos": obs["arm_joint_pos"],
-        "robot0_joint_pos_cos": np.cos(obs["arm_joint_pos"]),
-        "robot0_joint_pos_sin": np.sin(obs["arm_joint_pos"]),
+# The columns of `object_state`.
+OBJECT_PARTS = {"pos": 3, "quat": 4, "to_robot0_eef_pos": 3, "to_robot0_eef_quat": 4}
+
+
+def robot_observation(obs: Mapping[str, Any]) -> dict[str, Any]:
+    """The robot's keys in upstream's order, of one env or of a batch."""
+    joints = np.asarray(obs["arm_joint_pos"], np.float64)
+    return {
+        "robot0_joint_pos": joints,
+        "robot0_joint_pos_cos": np.cos(joints),
+        "robot0_joint_pos_sin": np.sin(joints),
         "robot0_joint_vel": obs["arm_joint_vel"],
         "robot0_eef_pos": obs["eef_pos"],
         "robot0_eef_quat": obs["eef_quat"],
         "robot0_gripper_qpos": obs["gripper_joint_pos"],
         "robot0_gripper_qvel": obs["gripper_joint_vel"],
     }
-    objects = {}
+
+
+def state_observation(
+    obs: Mapping[str, Any], object_names: Sequence[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The robot's keys and the objects' keys of one env, each in upstream's order."""
+    obs = {key: np.array(value, np.float64) for key, value in obs.items()}
+    objects, ends = {}, np.cumsum(list(OBJECT_PARTS.values()))[:-1]
     for name, values in zip(object_names, object_state(obs), strict=False):
-        objects[f"{name}_pos"] = values[:3]
-        objects[f"{name}_quat"] = values[3:7]
-        objects[f"{name}_to_robot0_eef_pos"] = values[7:10]
-        objects[f"{name}_to_robot0_eef_quat"] = values[10:].astype(np.float32)
-    return robot, objects
+        for part, own in zip(OBJECT_PARTS, np.split(values, ends), strict=True):
+            objects[f"{name}_{part}"] = own.astype("f4") if part.endswith("eef_quat") else own
+    return robot_observation(obs), objects
 
 
 def joined(parts: Mapping[str, np.ndarray]) -> np.ndarray:

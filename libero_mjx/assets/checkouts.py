@@ -67,6 +67,8 @@ def configured_paths() -> dict[str, str]:
 
 def installed_roots() -> Iterator[Path]:
     """Each `libero/libero` that Python could import. A script can add one late."""
+    # The client names those of a script in another process, and that of `set_libero_default_path`.
+    yield from map(Path, filter(None, os.environ.get("LIBERO_MJX_CHECKOUTS", "").split(os.pathsep)))
     yield from (Path(entry, "libero", "libero").absolute() for entry in sys.path)
     for finder in sys.meta_path:  # those of editable installs
         if spec := hasattr(finder, "find_spec") and finder.find_spec("libero", None):

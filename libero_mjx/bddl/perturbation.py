@@ -63,6 +63,14 @@ class RuntimeMove(NamedTuple):
     step: int
 
 
+class ModelEdit(NamedTuple):
+    """One row of an array of the drawn model, such as `light_diffuse`, that a script has set."""
+
+    field: str
+    row: int
+    values: Vector
+
+
 @dataclasses.dataclass(frozen=True)
 class Perturbation:
     """The defaults change nothing."""
@@ -79,6 +87,7 @@ class Perturbation:
     initial_shift: Shift | None = None
     runtime_move: RuntimeMove | None = None
     config: str = ""  # the text of the file's `:perturbation_config`
+    model_edits: tuple[ModelEdit, ...] = dataclasses.field(default=(), repr=False)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,9 +16,9 @@ from libero_mjx.errors import LiberoError, is_from_users_code
 _COMMANDS = (
     "doctor", "tasks", "check", "smoke", "replay", "view", "bench", "convert", "download",
     "eval", "compare", "merge", "sample", "collect", "run", "serve", "counterfactual",
-    "boss", "chains", "variants", "augment", "events", "event-manifest",
+    "boss", "chains", "variants", "augment", "events", "event-manifest", "backend",
 )  # fmt: skip
-_WITHOUT_RESULTS = ("view", "run", "serve")
+_WITHOUT_RESULTS = ("view", "run", "serve", "backend")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

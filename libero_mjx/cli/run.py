@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from libero_mjx.adapters.upstream.imports import FORK_VARIABLE, STAND_IN, install
+from libero_mjx.adapters.upstream.imports import CLIENT, FORK_VARIABLE, install
 from libero_mjx.errors import InvalidValueError, MissingFileError
 
 
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         os.environ[FORK_VARIABLE] = args.fork
     # For the interpreters that the script starts.
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(STAND_IN), *inherited])
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(CLIENT), *inherited])
     sys.argv = list(args.words)
     sys.path.insert(1, str(Path.cwd() if args.is_module else Path(target).resolve().parent))
     if args.is_module and not _is_module(target):

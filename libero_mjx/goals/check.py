@@ -9,7 +9,7 @@ import numpy as np
 
 from libero_mjx import catalog
 from libero_mjx._jax.batching import for_each_env, over_envs, where_needed
-from libero_mjx._jax.tables import row, stack_padded
+from libero_mjx._jax.tables import row, stack_padded, take
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.goals.table import UP_HEIGHT, Atom, GoalTable, Test, goal_table
@@ -97,6 +97,16 @@ class Goals:
         return touching(*row(self._boxes, (problem, atom)), *where)
 
 
+def holds_alone(table: GoalTable, qpos: jax.Array, fixture_poses: jax.Array) -> bool:
+    """For a goal of one predicate. Its table is an argument, so that hundreds share a program."""
+    unneeded: Any = None
+    atoms = table.atoms._replace(subject_boxes=unneeded, target_boxes=unneeded)
+    if not _placed_alone(atoms, qpos, fixture_poses)[0]:
+        return False
+    boxes = take((table.atoms.subject_boxes, table.atoms.target_boxes), 0)
+    return not table.atoms.needs_touch[0] or bool(_touching_alone(*boxes, qpos, fixture_poses))
+
+
 def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Array) -> jax.Array:
     position, _ = locate(atoms.subject, qpos, fixture_poses)
     target, target_quat = locate(atoms.target, qpos, fixture_poses)
@@ -123,3 +133,6 @@ def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Arr
     for test, outcome in outcomes.items():
         holds |= (atoms.test == test) & outcome
     return holds
+
+
+_placed_alone, _touching_alone = jax.jit(_holds_apart_from_touch), jax.jit(touching)

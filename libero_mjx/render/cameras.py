@@ -104,10 +104,12 @@ class Cameras:
         light: ArrayLike = 1.0,
         tint: Mapping[str, ArrayLike] | None = None,
         is_corrupted: bool = True,
+        moved_to: Camera | None = None,
     ) -> jax.Array:
         """`light` and `tint` are factors on those of the state's variation.
 
         Without `is_corrupted`, the task's own corruption of its pictures is left out.
+        `moved_to` puts a named camera elsewhere, with its sensor.
         """
         self._scenes.check_one_env(state.qpos)
         shape = height_and_width(size)
@@ -123,7 +125,8 @@ class Cameras:
         if isinstance(camera, Camera):
             number, camera = len(self.names), checked_camera(camera)
         else:
-            number, camera = self.names.index(self.checked_name(camera)), self.camera(state, camera)
+            number = self.names.index(self.checked_name(camera))
+            camera = moved_to or self.camera(state, camera)
         return self._render(shape, output, is_corrupted, _view_of(state), camera, number, factors)
 
     def tinted(

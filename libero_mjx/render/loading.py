@@ -92,6 +92,8 @@ def _compiled(
 
 
 def _casts_shadows(spec: TaskSpec) -> bool:
+    if any(x.field == "light_castshadow" and x.values[0] for x in spec.perturbation.model_edits):
+        return True
     if spec.perturbation.scenery is None:
         return False
     lights = load_arena(drawn_arena(spec), visuals=True).find("worldbody").iter("light")

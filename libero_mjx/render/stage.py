@@ -63,7 +63,14 @@ def appearance_of(spec: TaskSpec) -> Hashable:
     """Tasks for which this is equal are drawn from one model."""
     own = spec.perturbation
     regions = [(r.ranges[0], r.rgba) for r in workspace_regions(spec).values() if r.rgba[3] > 0]
-    return layout_of(spec), drawn_arena(spec), own.lights, own.paint, tuple(regions)
+    return (
+        layout_of(spec),
+        drawn_arena(spec),
+        own.lights,
+        own.paint,
+        own.model_edits,
+        tuple(regions),
+    )
 
 
 def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
@@ -88,6 +95,10 @@ def visual_scene(spec: TaskSpec) -> mujoco.MjSpec:
         geom.contype = geom.conaffinity = 0
     for pair in list(scene.pairs):
         scene.delete(pair)
+    for edit in spec.perturbation.model_edits:
+        kind, _, name = edit.field.partition("_")
+        elements = {"geom": scene.geoms, "light": scene.lights, "mat": scene.materials}[kind]
+        setattr(elements[edit.row], name, edit.values if edit.values[1:] else edit.values[0])
     return scene
 
 

@@ -9,11 +9,10 @@ from helpers import BOWL_ON_PLATE, TASK
 
 import libero_mjx as lm
 import libero_mjx.adapters.gym
+from libero.libero import benchmark, get_libero_path
+from libero.libero.envs import OffScreenRenderEnv
 from libero_mjx.adapters import lerobot
-from libero_mjx.adapters.upstream import benchmark
-from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv
-from libero_mjx.adapters.upstream.paths import get_libero_path
-from libero_mjx.adapters.upstream.task import _spec_in
+from libero_mjx.adapters.upstream.task_files import spec_in
 from libero_mjx.protocols import HOLD_OPEN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tasks cannot be run")
@@ -47,14 +46,14 @@ def test_a_script_gets_the_suites_of_the_fork_that_is_installed(plus_on_the_path
 @pytest.mark.filterwarnings("ignore:.*has a stock task's name")
 def test_pros_files_are_found_while_plus_is_served(plus_on_the_path):
     file = Path(benchmark.get_benchmark("libero_goal_task")().get_task_bddl_file_path(8))
-    assert _spec_in(file).goal == lm.get_task_spec("pro:libero_goal_task/8").goal
+    assert spec_in(file).goal == lm.get_task_spec("pro:libero_goal_task/8").goal
 
 
 def test_a_script_ignores_a_configuration_that_could_not_be_applied(tmp_path):
     config = "(:perturbation_config (:lighting (:mode glare))) (:domain"
     (file := tmp_path / "a.bddl").write_text(TASK.replace("(:domain", config))
     with pytest.warns(UserWarning, match="ignores the :perturbation_config"):
-        assert not _spec_in(file).perturbation.config
+        assert not spec_in(file).perturbation.config
 
 
 @pytest.mark.slow

@@ -5,8 +5,7 @@ import pytest
 from helpers import BOWL_ON_PLATE
 
 import libero_mjx as lm
-from libero_mjx.adapters.upstream import benchmark
-from libero_mjx.adapters.upstream.paths import get_libero_path
+from libero.libero import benchmark, get_libero_path
 
 TASK_FILE = f"bddl_files/libero_goal/{BOWL_ON_PLATE}.bddl"
 

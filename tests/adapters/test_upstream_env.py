@@ -10,11 +10,15 @@ from helpers import BOWL_ON_PLATE, TASK, episode_of, random_actions, shared_env
 from scipy.spatial.transform import Rotation
 
 import libero_mjx as lm
-from libero_mjx.adapters.upstream import benchmark
-from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv, SegmentationRenderEnv
-from libero_mjx.adapters.upstream.lazy_observation import LazyObservation, Pending
+from libero.libero import benchmark
+from libero.libero.envs import (
+    DummyVectorEnv,
+    OffScreenRenderEnv,
+    SegmentationRenderEnv,
+    SubprocVectorEnv,
+)
+from libero.libero.envs._observation import LazyObservation, Pending
 from libero_mjx.adapters.upstream.pictures import RawCameras
-from libero_mjx.adapters.upstream.vector import DummyVectorEnv, SubprocVectorEnv
 from libero_mjx.starts.stored import load_corrections, task_folder
 
 SUITE = benchmark.get_benchmark("libero_goal")()
@@ -212,14 +216,6 @@ def test_bad_input_is_refused_and_leaves_the_episode_as_it_was(starts):
         env.reset()
 
 
-def test_the_arrays_of_sim_are_plain_and_a_write_is_never_lost():
-    sim = make_env().sim
-    for array in (sim.data.qpos, sim.model.body_pos[3], sim.data.get_body_xpos("plate_1_main")):
-        assert type(array) is np.ndarray
-        with pytest.raises(ValueError, match="read-only"):
-            array[0] = 1
-
-
 def test_objects_geoms_have_upstreams_names(starts):
     env = make_env()
     env.set_init_state(starts[0])
@@ -242,12 +238,12 @@ def test_a_simulation_that_blows_up_warns_and_stands_still(starts):
     [
         lambda env: make_env(controller="JOINT_POSITION"),
         lambda env: make_env(control_freq=10),
-        lambda env: make_env(use_camera_obs=True, camera_segmentations="element"),
-        lambda env: env.reset_from_xml_string("<mujoco/>"),
-        lambda env: env.env.objects_dict,
+        lambda env: make_env(use_camera_obs=True, camera_segmentations="part"),
+        lambda env: env.env.placement_initializer,
+        lambda env: setattr(env.sim.model.opt, "timestep", 1),
         lambda env: env.sim.data.cfrc_ext,
         lambda env: env.sim.step(),
-        lambda env: setattr(env.sim.data, "qpos", 0),
+        lambda env: setattr(env.sim.data, "ctrl", 0),
         lambda env: setattr(env.robots[0].controller, "kp", 300),
         lambda env: DummyVectorEnv([make_env] * 2, wait_num=1),
     ],
@@ -259,7 +255,7 @@ def test_what_is_not_covered_says_so(use):
 
 def test_a_vector_env_is_one_batch_that_matches_single_envs(starts, monkeypatch):
     envs, actions = SubprocVectorEnv([make_env] * 3), random_actions(4, 3)
-    task, sizes = make_env().env.task, []
+    task, sizes = make_env().env._simulation.task.remote, []
     step = task.step
     monkeypatch.setattr(task, "step", lambda *x: sizes.append(len(x[0])) or step(*x))
     envs.seed(0)
@@ -378,7 +374,7 @@ def test_a_picture_is_drawn_once_however_it_is_read(read):
 @pytest.mark.slow
 def test_labels_do_not_depend_on_what_an_earlier_picture_left_out_of_view(opengl):
     env = shared_env("libero_object/0", renderer="opengl")
-    cameras = RawCameras(env.simulator, "opengl")
+    cameras = RawCameras(env.simulator.scenes, "opengl", 1)
     cameras.raw(env.reset_to(0), "eye_in_hand", (8, 8), "rgb")
     labels = cameras.raw(env.reset_to(0), "agentview", (64, 64), "instance")
     plain = np.asarray(env.render(env.reset_to(0), size=64, output="segmentation"))[::-1]

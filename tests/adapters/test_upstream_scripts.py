@@ -9,8 +9,7 @@ import pytest
 
 import libero_mjx as lm
 from bench.compat import differences
-from libero_mjx.adapters.upstream import benchmark
-from libero_mjx.adapters.upstream.paths import get_libero_path
+from libero.libero import benchmark, get_libero_path
 from libero_mjx.assets.pruned_init import read_pruned_init
 
 RUN = ("-m", "libero_mjx", "run")
@@ -89,7 +88,7 @@ def test_a_scripts_child_processes_get_the_stand_in_too(python):
         from libero.libero import get_libero_path
 
         def report():
-            print(get_libero_path.__module__.partition(".")[0], flush=True)
+            print("libero.libero._host" in sys.modules, flush=True)
 
         if __name__ == "__main__":
             child = multiprocessing.get_context("spawn").Process(target=report)
@@ -98,14 +97,14 @@ def test_a_scripts_child_processes_get_the_stand_in_too(python):
             subprocess.run([sys.executable, "-c", "import script; script.report()"])
     """
     done = python(source, *RUN, "script.py")
-    assert done.stdout == "libero_mjx\n" * 2, done.stderr
+    assert done.stdout == "True\n" * 2, done.stderr
 
 
 @pytest.mark.parametrize(
     "line",
     [
-        "import libero.libero.utils.video_utils",
-        "from libero.libero import set_libero_default_path",
+        "import libero.libero.utils.log_utils",
+        "from libero.libero.envs import TASK_MAPPING",
         "import libero.libero; libero.libero.get_assets_path()",
     ],
 )

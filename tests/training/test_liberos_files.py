@@ -9,9 +9,9 @@ import pytest
 from helpers import BOWL_ON_PLATE, random_actions, shared_env
 
 import libero_mjx as lm
+from libero.libero import benchmark
+from libero.libero.envs import OffScreenRenderEnv
 from libero_mjx import training
-from libero_mjx.adapters.upstream import benchmark
-from libero_mjx.adapters.upstream.envs import OffScreenRenderEnv
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.scene.layout import layout_of
 

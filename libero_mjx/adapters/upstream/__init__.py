@@ -1,1 +1,1 @@
-"""The API of upstream's `libero.libero`, on this task."""
+"""The simulator's side of upstream's API. The script's side is `libero.libero`, in client/."""

@@ -6,14 +6,11 @@ from pathlib import Path
 
 from libero_mjx import catalog
 from libero_mjx._util.files import cache_dir
-from libero_mjx.adapters.upstream.coverage import not_covered
 from libero_mjx.adapters.upstream.other_checkouts import refuse_other_benchmarks, served_fork
 from libero_mjx.assets.checkouts import configured_paths, users_copy
 from libero_mjx.assets.store import fetch
 from libero_mjx.errors import unknown
 from libero_mjx.perturbations import plus_files
-
-__all__ = ["get_libero_path"]
 
 _FOLDERS = {"benchmark_root": "", "bddl_files": "bddl_files", "init_states": "init_files"}
 
@@ -36,8 +33,6 @@ def get_libero_path(query_key: str) -> str:
         case "datasets":
             # Demonstrations stay where an install of upstream has put them.
             return configured_paths().get("datasets") or str(cache_dir() / "datasets")
-        case "assets":
-            raise not_covered("get_libero_path('assets')")
     raise unknown("path", query_key, ("benchmark_root", "bddl_files", "init_states", "datasets"))
 
 

@@ -1,76 +1,75 @@
-"""One task as upstream's API needs it: states in NumPy, one env at a time or many together."""
+"""One task as the client uses it. The client holds the states, and each call brings its own."""
 
-import contextlib
-import copy
 import dataclasses
 import functools
 import os
-import warnings
+import pickle
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import jax
-import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from libero_mjx import catalog
 from libero_mjx._jax.devices import on_host
-from libero_mjx._util.files import cache_dir
 from libero_mjx._util.forks import refuse_forked_child
+from libero_mjx.adapters.actions import checked_actions
 from libero_mjx.adapters.episodes import scenario_for
-from libero_mjx.adapters.upstream.other_checkouts import served_fork
-from libero_mjx.adapters.upstream.pictures import RawCameras
-from libero_mjx.bddl.parser import read_task
-from libero_mjx.bddl.perturbation import Perturbation
-from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.errors import InvalidValueError, MissingFileError
-from libero_mjx.perturbations import plus_names
-from libero_mjx.perturbations.plus import Plus
-from libero_mjx.perturbations.pro import Pro
+from libero_mjx.adapters.robosuite_obs import grip_matrix
+from libero_mjx.adapters.upstream import model_xml
+from libero_mjx.adapters.upstream.packing import Packing
+from libero_mjx.adapters.upstream.pictures import RawCameras, TaskPictures, upstream_instances
+from libero_mjx.adapters.upstream.readings import layout, readings
+from libero_mjx.adapters.upstream.scene_view import Edits, SceneView
+from libero_mjx.adapters.upstream.task_files import parsed_problem, spec_in
+from libero_mjx.bddl.spec import Predicate, TaskSpec
+from libero_mjx.control.controller import arm_terms
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.faults import explain
+from libero_mjx.goals.check import holds_alone
+from libero_mjx.goals.table import GoalTable, goal_table
+from libero_mjx.render.camera import height_and_width
+from libero_mjx.scene import panda
+from libero_mjx.scene.arenas import arena_of
+from libero_mjx.scene.compiler import TIMESTEP
+from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import official_starts
 from libero_mjx.state import State
+
+# A packed state, and its `readings`.
+Snapshot = tuple[bytes, np.ndarray]
 
 # Scripts may have rounded a start to float32. Any two starts are millimetres apart.
 _SAME_START = 1e-6
 _in_use: weakref.WeakValueDictionary[Any, "UpstreamTask"] = weakref.WeakValueDictionary()
 
 
-def task_for(bddl_file: Path) -> "UpstreamTask":
-    engine = os.environ.get("LIBERO_MJX_ENGINE") or "auto"
+def recipe_of(bddl_file: str) -> bytes:
+    """What `open_task` takes, in any process and after the file has gone."""
+    engine, renderer = (os.environ.get(f"LIBERO_MJX_{x}") or "auto" for x in ("ENGINE", "RENDERER"))
+    return _shared(spec_in(Path(bddl_file)), engine, renderer).recipe
+
+
+def open_task(recipe: bytes) -> "UpstreamTask":
+    spec, *settings = pickle.loads(recipe)
+    return _shared(_with_mappings(spec, MappingProxyType), *settings)
+
+
+def _with_mappings(spec: TaskSpec, kind: Callable[[Any], Any]) -> TaskSpec:
+    """A spec's read-only mappings cannot be pickled."""
+    fields = {name: kind(x) for name, x in vars(spec).items() if isinstance(x, Mapping)}
+    return dataclasses.replace(spec, **fields)
+
+
+def _shared(*key: Any) -> "UpstreamTask":
     refuse_forked_child()
-    key = _spec_in(bddl_file), engine, os.environ.get("LIBERO_MJX_RENDERER") or "auto"
     task = _in_use[key] = _in_use.get(key) or _recent(*key)
     return task
-
-
-def _spec_in(file: Path) -> TaskSpec:
-    suite, name = file.parent.name, file.name.removesuffix(".bddl")
-    stock_task = plus_names.stock_part(name)
-    is_plus = suite in plus_names.SUITES and stock_task in catalog.get_suite_task_names(suite)
-    # Plus's names end in a view, a robot start and a noise, which no file's name has.
-    if is_plus and stock_task != name and (served_fork() == "plus" or not file.exists()):
-        real = file.with_name(f"{stock_task}{plus_names.parse_name(name).edit}.bddl")
-        return Plus().task(suite, name, real if real.is_file() else None)
-    is_stock_suite = suite in catalog.get_suite_names()
-    if served_fork() and is_stock_suite and not file.exists():
-        return catalog.get_task_spec(f"{suite}/{name}")
-    # Scripts look for PRO's files where `get_libero_path` points, which may not be at its copy.
-    if not is_stock_suite and (not file.exists() or file.is_relative_to(cache_dir())):
-        with contextlib.suppress(MissingFileError, InvalidValueError):
-            file = Pro().path("bddl_files", f"{suite}/{file.name}")
-    spec = read_task(file.expanduser(), applies_config=False)
-    if problem := catalog.misleading_name(spec):
-        warnings.warn(problem, stacklevel=1)
-    if spec.perturbation.config:
-        warnings.warn(
-            f"Like LIBERO-PRO's own env, this one ignores the :perturbation_config of {file}. "
-            "libero_mjx.make and libero-mjx eval apply it.",
-            stacklevel=1,
-        )
-    return catalog.as_stock(dataclasses.replace(spec, perturbation=Perturbation()))
 
 
 class _Programs:
@@ -81,48 +80,187 @@ class _Programs:
         scenario = scenario_for(specs, 1, settings)  # scripts' vector envs are small too
         self.simulator = simulator = scenario.simulator
         self.all_on_host = scenario.all_on_host
-        self.cameras = RawCameras(simulator, renderer)
+        self.cameras = RawCameras(simulator.scenes, renderer, simulator.settings.engine.threads)
         weakref.finalize(self, self.cameras.release).atexit = False
-        self.step = scenario.jit(jax.vmap(simulator.step, (0, 0, None, 0)), static_argnums=2)
+        model = simulator.scenes.models[0]
 
         def load(flat: jax.Array, poses: jax.Array, task_id: jax.Array) -> State:
             return simulator.restart(simulator.reset_from(flat, poses, 0).replace(task_id=task_id))
 
         self.load = scenario.jit(load)
+        flat, poses = np.zeros(1 + model.nq + model.nv, "f4"), np.zeros((model.nmocap, 7), "f4")
+        with on_host(self.all_on_host):
+            self.packing = packing = Packing(jax.eval_shape(load, flat, poses, np.int32(0)))
+
+        def step(words: jax.Array, action: jax.Array, absolute: bool, is_due: jax.Array) -> Any:
+            return packing.packed(simulator.step(packing.unpacked(words), action, absolute, is_due))
+
+        self.step = scenario.jit(jax.vmap(step, (0, 0, None, 0)), static_argnums=2)
 
 
 class UpstreamTask:
     def __init__(self, spec: TaskSpec, engine: str, renderer: str) -> None:
         self.spec, family = spec, catalog.family_of(spec)
+        self._settings = engine, renderer
+        self.recipe = pickle.dumps((_with_mappings(spec, dict), *self._settings))
         self._id = np.int32(family.index(spec))
-        self._programs = _recent_programs(family, engine, renderer)
-        self.model = self._programs.simulator.scenes.models[0]
-        self.cameras = self._programs.cameras
+        self._programs = programs = _recent_programs(family, engine, renderer)
+        self._model = programs.simulator.scenes.models[0]
+        self._view = view = SceneView(spec, self._model, lambda: programs.cameras.model)
+        self._pictures = TaskPictures(spec, programs.cameras, view)
+        self._atoms: dict[Predicate, GoalTable] = {}
+        self.model_field, self.names, self.id_of = view.model_field, view.names, view.id_of
+        self.visual_geoms = view.visual_geoms
 
-    @functools.cached_property
-    def drawn_model(self) -> mujoco.MjModel:
-        """With the cameras where this task has them."""
-        if (pose := self.spec.perturbation.camera) is None:
-            return self.cameras.model
-        model = copy.copy(self.cameras.model)
-        model.camera("agentview").pos, model.camera("agentview").quat = pose[:3], pose[3:]
-        return model
+    # What never changes
 
-    def sample(self, key: np.ndarray) -> State:
+    def facts(self) -> dict[str, Any]:
+        model, spec, bodies = self._model, self.spec, self._view.body_ids()
+        home = arm_terms(model, spec.perturbation.home or panda.HOME.tolist())
+        return layout(self._programs.packing.blank_batch(), spec.object_names) | {
+            "fixture_bodies": [bodies[name] for name in layout_of(spec).fixture_names],
+            "free_bodies": [bodies[name] for name in spec.object_names],
+            "instances": upstream_instances(spec),
+            "home_position": home.grip_pos + arena_of(spec).robot_pos,
+            "timestep": TIMESTEP,
+        }
+
+    def parts(self) -> dict[str, Any]:
+        """New for each env, since scripts may change them."""
+        spec, view = self.spec, self._view
+        return {
+            "problem": parsed_problem(spec),
+            "body_ids": view.body_ids(),
+            "objects": {name: view.entity(name) for name in spec.object_names},
+            "fixtures": {name: view.entity(name) for name in layout_of(spec).fixture_names},
+            "regions": view.regions(),
+        }
+
+    def depth_scale(self) -> tuple[float, float, float]:
+        model = self._view.drawn
+        return model.stat.extent, model.vis.map.znear, model.vis.map.zfar
+
+    # New states
+
+    def sample(self, key: np.ndarray) -> Snapshot:
         with on_host(self._programs.all_on_host):
-            return _in_numpy(
-                self._programs.simulator.sample_start(jax.numpy.asarray(key), self._id)
+            state = self._programs.simulator.sample_start(jax.numpy.asarray(key), self._id)
+        return self._snapshot(state)
+
+    def begin(self, packed: bytes, flat_state: np.ndarray, is_placed: np.ndarray) -> Snapshot:
+        """An official start is corrected, and brings the fixtures that were not placed."""
+        old, flat = self._state(packed), self._checked(flat_state)
+        if official := self._official_start(flat):
+            flat, poses = official
+            return self._snapshot(
+                self._loaded(flat, np.where(is_placed[:, None], old.fixture_poses, poses))
             )
+        state = self._loaded(flat, old.fixture_poses)
+        return self._snapshot(state if old.just_reset else self._holding_still(state))
 
-    def load(self, flat: np.ndarray, fixture_poses: Any) -> State:
+    def move(self, packed: bytes, flat_state: np.ndarray, poses: np.ndarray | None) -> Snapshot:
+        """Within an episode: the controller's goals stay."""
+        old = self._state(packed)
+        if poses is not None and not (np.isfinite(poses).all() and poses[:, 3:].any(1).all()):
+            raise InvalidValueError("A fixture's pose holds NaN or an infinity, or has no turn.")
+        new = self._loaded(self._checked(flat_state), old.fixture_poses if poses is None else poses)
+        kept = {name: vars(old)[name] for name in ("target_rot", "gripper_command", "just_reset")}
+        return self._snapshot(new.replace(**kept))
+
+    def step(
+        self, packed: Sequence[bytes], actions: Sequence[np.ndarray], absolute: bool, size: int
+    ) -> tuple[list[bytes], np.ndarray]:
+        """The batch is filled up to `size`, since each size compiles anew."""
+        count, checked = len(packed), list(map(checked_actions, actions))
+        spare = size - count
+        words = np.frombuffer(b"".join([*packed, *packed[:1] * spare]), np.uint32).reshape(size, -1)
+        batch = words, np.array(checked + checked[:1] * spare), absolute, np.arange(size) < count
+        moved = np.asarray(self._programs.step(*batch))[:count]
+        return [row.tobytes() for row in moved], readings(self._programs.packing.unpacked(moved))
+
+    # Reading a state
+
+    def check_view(self, camera: str, size: Any) -> None:
+        self._programs.cameras.checked_name(camera)
+        height_and_width(size)
+
+    def draw(
+        self, packed: bytes, camera: str, size: Any, kind: str, is_corrupted: bool, edits: Edits
+    ) -> np.ndarray:
+        state = self._state(packed)
+        return self._pictures.draw(state, camera, height_and_width(size), kind, is_corrupted, edits)
+
+    def data_field(self, packed: bytes, name: str, edits: Edits) -> Any:
+        return self._view.data_field(self._state(packed), name, edits)
+
+    def jacobians(self, packed: bytes, kind: str, index: int) -> np.ndarray:
+        return self._view.jacobians(self._state(packed), kind, index)
+
+    def region_pose(self, packed: bytes, name: str) -> tuple[np.ndarray, np.ndarray]:
+        site = self.id_of("site", name)
+        pos, turn = (self.data_field(packed, f"site_{x}", {})[site] for x in ("xpos", "xmat"))
+        return pos, Rotation.from_matrix(turn.reshape(3, 3)).as_quat(canonical=True)
+
+    def grip_matrix(self, packed: bytes) -> np.ndarray:
+        return grip_matrix(np.asarray(self._state(packed).obs["eef_quat"]))
+
+    def holds(self, packed: bytes, relation: str, names: Sequence[str]) -> bool:
+        places = (self.spec.problem_location,) * (1 + len(names))
+        atom, state = Predicate(relation, tuple(names), places), self._state(packed)
+        if atom not in self._atoms:
+            self._atoms[atom] = goal_table(dataclasses.replace(self.spec, goal=atom), self._model)
+        with on_host():
+            return holds_alone(self._atoms[atom], state.qpos, state.fixture_poses)
+
+    def explain_fault(self, packed: bytes) -> str:
+        return (
+            f"The simulation of {self.spec.name} has faulted because "
+            f"{explain(self._state(packed).fault_cause)}. It stands still until it is reset."
+        )
+
+    def model_xml(self, packed: bytes, edits: Edits) -> str:
+        fields = {
+            key: edits.get(f"cam_{key}", self.model_field(f"cam_{key}"))
+            for key in ("pos", "quat", "fovy")
+        }
+        cameras = {
+            name or "": {key: values[index] for key, values in fields.items()}
+            for index, name in enumerate(self.names("camera"))
+        }
+        return model_xml.model_xml(
+            self.spec, np.asarray(self._state(packed).fixture_poses), cameras
+        )
+
+    def read_model_xml(self, text: str | bytes) -> tuple[bytes, np.ndarray, Edits]:
+        """The recipe of the task with the model's objects, its fixtures' poses and its cameras."""
+        spec = model_xml.task_in(root := model_xml.parse(text), self.spec)
+        poses, task = model_xml.fixture_poses_in(root, spec), _shared(spec, *self._settings)
+        return task.recipe, poses, model_xml.cameras_in(root, task._view.drawn)
+
+    def _state(self, packed: bytes) -> State:
+        return self._programs.packing.unpacked(np.frombuffer(packed, np.uint32))
+
+    def _snapshot(self, state: State) -> Snapshot:
+        words = self._programs.packing.packed(jax.tree.map(np.asarray, state))
+        return words.tobytes(), readings(self._programs.packing.unpacked(words[None]))[0]
+
+    def _loaded(self, flat: np.ndarray, fixture_poses: Any) -> State:
         """With the controller as a reset leaves it."""
-        refuse_forked_child()
         poses = np.asarray(fixture_poses, np.float32)
-        return _in_numpy(self._programs.load(flat.astype(np.float32), poses, self._id))
+        return jax.tree.map(np.asarray, self._programs.load(flat.astype("f4"), poses, self._id))
 
-    def checked_state(self, values: Any) -> np.ndarray:
-        flat, width = np.array(values, np.float64), 1 + self.model.nq + self.model.nv
-        if flat.shape != (width,):
+    def _holding_still(self, state: State) -> State:
+        """After a reset the controller's goals are the home pose's, which would jerk the arm."""
+        fully_open = self._model.actuator_ctrlrange[panda.FINGERS.start, 1]
+        opening = state.qpos[panda.FINGERS.start] / fully_open
+        return state.replace(
+            target_rot=grip_matrix(np.asarray(state.obs["eef_quat"])),
+            gripper_command=np.clip(1 - 2 * opening, -1, 1),
+            just_reset=np.False_,
+        )
+
+    def _checked(self, flat: np.ndarray) -> np.ndarray:
+        if flat.shape != (width := 1 + self._model.nq + self._model.nv,):
             raise InvalidValueError(
                 f"A state of {self.spec.name} has shape ({width},), not {flat.shape}."
             )
@@ -130,8 +268,8 @@ class UpstreamTask:
             raise InvalidValueError("The state holds NaN or an infinity.")
         return flat
 
-    def official(self, flat: np.ndarray) -> State | None:
-        """If `flat` is an official start: that start, corrected and with its fixtures."""
+    def _official_start(self, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """If `flat` is one: that start, corrected, and its fixtures."""
         origin = self.spec.origin
         if not (self.spec.is_stock or (origin and not origin.starts)):
             return None
@@ -140,32 +278,14 @@ class UpstreamTask:
         if gaps[row := gaps.argmin()] > _SAME_START:
             return None
         start = np.hstack([flat[0], corrected.qpos[row], corrected.qvel[row]])
-        return self.load(start, corrected.fixture_poses[row])
-
-    def step(
-        self, states: Sequence[State], actions: Sequence[np.ndarray], absolute: bool, size: int
-    ) -> list[State]:
-        """The batch is filled up to `size`, since each size compiles anew."""
-        refuse_forked_child()
-        count = len(states)
-        rows = [*range(count), *[0] * (size - count)]
-        batch = jax.tree.map(lambda *fields: np.array(fields), *(states[row] for row in rows))
-        moved = self._programs.step(
-            batch, np.array(actions)[rows], absolute, np.arange(size) < count
-        )
-        fields, tree = jax.tree.flatten(_in_numpy(moved))
-        return [jax.tree.unflatten(tree, [field[env] for field in fields]) for env in range(count)]
+        return start, corrected.fixture_poses[row]
 
     @functools.cached_property
     def _official(self) -> tuple[np.ndarray, Starts]:
-        load = functools.partial(official_starts, self.spec, self.model)
+        load = functools.partial(official_starts, self.spec, self._model)
         return load(corrected=False).flat_states(), load(corrected=True)
 
 
 # Scripts often close an env and make the same one again.
 _recent = functools.lru_cache(maxsize=1)(UpstreamTask)
 _recent_programs = functools.lru_cache(maxsize=1)(_Programs)
-
-
-def _in_numpy(state: State) -> State:
-    return jax.tree.map(np.asarray, state)

@@ -9,6 +9,7 @@ import json
 import pathlib
 
 import numpy as np
+
 from libero.libero import benchmark, get_libero_path
 from libero.libero.envs import OffScreenRenderEnv, SegmentationRenderEnv, SubprocVectorEnv
 

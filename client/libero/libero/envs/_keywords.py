@@ -1,18 +1,17 @@
 """The keywords of upstream's envs."""
 
+from __future__ import annotations
+
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Iterator, Mapping, NamedTuple
 
-from libero_mjx.adapters.upstream.coverage import not_covered
-from libero_mjx.adapters.upstream.pictures import SEGMENTATIONS
-from libero_mjx.errors import InvalidValueError
-from libero_mjx.render.camera import height_and_width
+from libero.libero._errors import InvalidValueError, not_covered
 
+_SEGMENTATIONS = ("instance", "class", "element")
 # These change nothing that a script can see here.
 _IGNORED = {
     "has_offscreen_renderer", "render_camera", "render_gpu_device_id", "renderer_config",
-    "hard_reset", "reward_shaping",
+    "reward_shaping",
 }  # fmt: skip
 # These are covered only at upstream's defaults, however they are spelt.
 _FIXED: dict[str, tuple[Any, ...]] = {
@@ -43,6 +42,7 @@ class EnvKeywords:
     use_object_obs: bool = True
     horizon: int = 1000
     ignore_done: bool = False
+    hard_reset: bool = True
     reward_scale: float | None = 1.0
     camera_names: Any = ("agentview", "robot0_eye_in_hand")
     # Each of these is one value, or a list with one for each camera.
@@ -52,7 +52,7 @@ class EnvKeywords:
     camera_segmentations: Any = None
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> "EnvKeywords":
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> EnvKeywords:
         names = {field.name for field in dataclasses.fields(cls)}
         for name in keywords.keys() - names - _IGNORED:
             if keywords[name] not in _FIXED.get(name, ()):
@@ -68,19 +68,18 @@ class EnvKeywords:
             return
         # A flat list of segmentations is for every camera; a nested one has an entry for each.
         labels = self.camera_segmentations
-        is_nested = any(isinstance(entry, list | tuple) for entry in _listed(labels))
+        is_nested = any(isinstance(entry, (list, tuple)) for entry in _listed(labels))
         columns = (self.camera_heights, self.camera_widths, self.camera_depths)
         for camera, height, width, has_depth, kinds in zip(
             self.cameras,
             *map(self._for_each_camera, (*columns, labels if is_nested else [labels])),
-            strict=True,
         ):
-            size = height_and_width((height, width))
+            size = height, width
             yield View(f"{camera}_image", camera, size, "rgb")
             if has_depth:
                 yield View(f"{camera}_depth", camera, size, "depth")
             for kind in filter(None, _listed(kinds)):
-                if kind not in SEGMENTATIONS:
+                if kind not in _SEGMENTATIONS:
                     raise not_covered(f"The segmentation {kind!r}")
                 yield View(f"{camera}_segmentation_{kind}", camera, size, kind)
 
@@ -92,4 +91,4 @@ class EnvKeywords:
 
 
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, (list, tuple)) else [value]

@@ -1,4 +1,6 @@
-"""`libero.libero.envs`: the env of one task."""
+"""The env of one task."""
+
+from __future__ import annotations
 
 import os
 from pathlib import Path
@@ -6,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from libero_mjx.adapters.upstream.coverage import Partial
-from libero_mjx.adapters.upstream.lazy_observation import LazyObservation
-from libero_mjx.adapters.upstream.options import EnvKeywords
-from libero_mjx.adapters.upstream.pictures import upstream_instances
-from libero_mjx.adapters.upstream.problem import Problem, Transition
-from libero_mjx.adapters.upstream.sim import Robot, Sim
-from libero_mjx.bddl.spec import owner_of
-from libero_mjx.errors import InvalidValueError
-
-__all__ = ["ControlEnv", "OffScreenRenderEnv", "SegmentationRenderEnv"]
+from libero.libero._errors import InvalidValueError, Partial
+from libero.libero.envs._keywords import EnvKeywords
+from libero.libero.envs._observation import LazyObservation
+from libero.libero.envs._robot import Robot
+from libero.libero.envs._sim import Sim
+from libero.libero.envs.bddl_base_domain import BDDLBaseDomain, Transition
 
 
 class ControlEnv(Partial):
@@ -23,10 +21,9 @@ class ControlEnv(Partial):
     domain_name = "robosuite"
 
     def __init__(self, bddl_file_name: str | os.PathLike[str], **keywords: Any) -> None:
-        self.env = Problem(Path(bddl_file_name), EnvKeywords.from_keywords(keywords))
-        spec = self.env.task.spec
-        self.problem_name = spec.problem_name.lower()
-        self.language_instruction = spec.language_instruction.lower()
+        self.env = BDDLBaseDomain(Path(bddl_file_name), EnvKeywords.from_keywords(keywords))
+        self.problem_name = self.env.parsed_problem["problem_name"]
+        self.language_instruction = " ".join(self.env.parsed_problem["language_instruction"])
 
     def __getattr__(self, name: str) -> Any:
         if name in ("env", "sim", "robots", "obj_of_interest"):
@@ -62,7 +59,10 @@ class ControlEnv(Partial):
         return self.sim.get_state().flatten()
 
     def set_state(self, mujoco_state: Any) -> None:
-        self.env.set_state(mujoco_state)
+        self.sim.set_state_from_flattened(mujoco_state)
+
+    def reset_from_xml_string(self, xml_string: str | bytes) -> None:
+        self.env.reset_from_xml_string(xml_string)
 
     def set_init_state(self, init_state: Any) -> LazyObservation:
         return self.env.set_init_state(init_state)
@@ -75,10 +75,10 @@ class ControlEnv(Partial):
         vars(self).pop("env", None)
 
     def _post_process(self) -> None:
-        """Pictures follow from the state here, a stove's glow included."""
+        self.env._post_process()
 
     def _update_observables(self, force: bool = False) -> None:
-        """Observations are never out of date here."""
+        self.env._update_observables(force)
 
 
 class ClosedError(InvalidValueError, AttributeError):
@@ -91,10 +91,15 @@ class OffScreenRenderEnv(ControlEnv):
         super().__init__(**keywords)
 
 
+class DemoRenderEnv(OffScreenRenderEnv):
+    def _get_observations(self) -> LazyObservation:
+        return self.env._get_observations()
+
+
 class SegmentationRenderEnv(OffScreenRenderEnv):
     def __init__(self, camera_segmentations: Any = "instance", **keywords: Any) -> None:
         super().__init__(camera_segmentations=camera_segmentations, **keywords)
-        names = upstream_instances(self.env.task.spec)
+        names = self.env._simulation.task.facts.instances
         self.segmentation_robot_id = len(names) - 3
         # Upstream leaves out what it knows to be the robot, and knows only these two names.
         self.segmentation_id_mapping = {
@@ -108,12 +113,13 @@ class SegmentationRenderEnv(OffScreenRenderEnv):
         """For each instance, its label where it is seen, and 0 elsewhere."""
         robot = self.segmentation_robot_id + 1
         merged = np.minimum(segmentation_image, robot)
-        labels = {"robot": robot} | self.instance_to_id
+        labels = {"robot": robot, **self.instance_to_id}
         return {name: merged * (merged == label) for name, label in labels.items()}
 
     def get_segmentation_of_interest(self, segmentation_image: np.ndarray) -> np.ndarray:
         """1 on the objects of interest, -1 on the arena, and 0 on the rest."""
-        owners = [owner_of(self.env.task.spec, name) for name in self.obj_of_interest]
+        regions = self.env.parsed_problem["regions"]
+        owners = [regions[x]["target"] if x in regions else x for x in self.obj_of_interest]
         labels = [self.instance_to_id[name] for name in owners if name in self.instance_to_id]
         marks = np.where(segmentation_image == 0, -1, np.isin(segmentation_image, labels))
         return marks.astype(segmentation_image.dtype)

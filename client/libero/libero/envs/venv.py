@@ -1,26 +1,39 @@
-"""Upstream's vector envs. Both are one batch in this process."""
+"""Upstream's vector envs. Both are one batch."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Callable, Sequence, Union
 
 import numpy as np
 
-from libero_mjx.adapters.upstream.coverage import Partial, not_covered
-from libero_mjx.adapters.upstream.envs import ControlEnv
-from libero_mjx.adapters.upstream.problem import step_together
-from libero_mjx.errors import InvalidValueError, OutOfRangeError
+from libero.libero._errors import InvalidValueError, OutOfRangeError, Partial, not_covered
+from libero.libero.envs._workers import (
+    CloudpickleWrapper,
+    DummyEnvWorker,
+    EnvWorker,
+    ShArray,
+    SubprocEnvWorker,
+    _setup_buf,
+)
+from libero.libero.envs.bddl_base_domain import step_together
+from libero.libero.envs.env_wrapper import ControlEnv
 
-__all__ = ["DummyVectorEnv", "SubprocVectorEnv"]
+__all__ = [
+    "BaseVectorEnv", "CloudpickleWrapper", "DummyEnvWorker", "DummyVectorEnv", "EnvWorker",
+    "ShArray", "SubprocEnvWorker", "SubprocVectorEnv", "_setup_buf",
+]  # fmt: skip
 
-Ids = int | Sequence[int] | np.ndarray | None
+Ids = Union[int, Sequence[int], np.ndarray, None]
 
 
-class DummyVectorEnv(Partial):
+class BaseVectorEnv(Partial):
     _known_as = "vector_env"
+    is_async = False
 
     def __init__(
         self,
         env_fns: Sequence[Callable[[], Any]],
+        worker_fn: Callable[[Callable[[], Any]], Any],
         wait_num: int | None = None,
         timeout: float | None = None,
     ) -> None:
@@ -28,14 +41,10 @@ class DummyVectorEnv(Partial):
             raise not_covered("Asynchronous stepping (wait_num, timeout)")
         if not env_fns:
             raise InvalidValueError("A vector env needs at least one env.")
-        self._envs = [make() for make in env_fns]
-        if len(set(map(id, self._envs))) < len(self._envs):
+        self.workers = list(map(worker_fn, env_fns))
+        envs = [worker.env for worker in self.workers if type(worker) is DummyEnvWorker]
+        if len(set(map(id, envs))) < len(envs):
             raise InvalidValueError("Each of env_fns must make an env of its own.")
-        # A wrapper or a subclass with a `step` of its own has to be called.
-        self._is_batch = all(
-            getattr(env.step, "__func__", None) is ControlEnv.step and env.step.__self__ is env
-            for env in self._envs
-        )
         self.env_num, self.is_closed = len(env_fns), False
 
     def __len__(self) -> int:
@@ -43,7 +52,7 @@ class DummyVectorEnv(Partial):
 
     def seed(self, seed: int | Sequence[int | None] | None = None) -> list[None]:
         envs = self._chosen(None)
-        if seed is None or isinstance(seed, int | np.integer):
+        if seed is None or isinstance(seed, (int, np.integer)):
             seed = [None if seed is None else int(seed) + index for index in envs]
         # Upstream's workers seed NumPy in processes of their own.
         outside = np.random.get_state()
@@ -62,14 +71,16 @@ class DummyVectorEnv(Partial):
     def step(self, action: Any, id: Ids = None) -> tuple[np.ndarray, ...]:
         envs = self._chosen(id)
         pairs = _paired(envs, action, "actions")
-        if self._is_batch:
-            everyone = [env.env for env in self._envs]
-            results = step_together([env.env for env, _ in pairs], action, everyone)
+        if all(map(_is_plain, self.workers)):
+            everyone = [worker.env.env for worker in self.workers]
+            results = step_together([worker.env.env for worker, _ in pairs], action, everyone)
         else:
-            results = [env.step(each) for env, each in pairs]
-        for index, result in zip(envs, results, strict=True):
+            for worker, each in pairs:
+                worker.send(each)
+            results = [worker.recv() for worker, _ in pairs]
+        for index, result in zip(envs, results):
             result[-1]["env_id"] = index
-        return tuple(map(_stacked, zip(*results, strict=True)))
+        return tuple(map(_stacked, zip(*results)))
 
     def check_success(self) -> list[bool]:
         return [env.check_success() for env in self._chosen(None).values()]
@@ -82,39 +93,64 @@ class DummyVectorEnv(Partial):
         return [env.get_segmentation_of_interest(image) for env, image in pairs]
 
     def get_env_attr(self, key: str, id: Ids = None) -> list[Any]:
-        return [getattr(env, key) for env in self._chosen(id).values()]
+        return [env.get_env_attr(key) for env in self._chosen(id).values()]
 
     def set_env_attr(self, key: str, value: Any, id: Ids = None) -> None:
         for env in self._chosen(id).values():
-            setattr(env, key, value)
+            env.set_env_attr(key, value)
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
-        self._envs, self.is_closed = [], True
+        for worker in self.workers:
+            worker.close()
+        self.workers, self.is_closed = [], True
 
     def _chosen(self, ids: Ids) -> dict[int, Any]:
+        """The workers, by their ids."""
+        self._assert_is_not_closed()
+        return {index: self.workers[index] for index in self._wrap_id(ids)}
+
+    def _assert_is_not_closed(self) -> None:
         if self.is_closed:
             raise InvalidValueError("The vector env is closed.")
+
+    def _wrap_id(self, ids: Ids = None) -> list[int]:
         every = range(self.env_num)
         listed = list(every) if ids is None else np.atleast_1d(ids).tolist()
         if len(set(listed) & set(every)) < len(listed):
             raise OutOfRangeError(f"Env ids are distinct and run from 0 to {every[-1]}, not {ids}.")
-        return {index: self._envs[index] for index in listed}
+        return listed
+
+
+class DummyVectorEnv(BaseVectorEnv):
+    def __init__(
+        self,
+        env_fns: Sequence[Callable[[], Any]],
+        wait_num: int | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        super().__init__(env_fns, DummyEnvWorker, wait_num, timeout)
 
 
 class SubprocVectorEnv(DummyVectorEnv):
     """The engine's threads take the place of upstream's processes."""
 
 
+def _is_plain(worker: Any) -> bool:
+    """A worker, a wrapper or a subclass with a `step` of its own has to be called."""
+    step = type(worker) is DummyEnvWorker and worker.env.step
+    return getattr(step, "__func__", None) is ControlEnv.step and step.__self__ is worker.env
+
+
 def _paired(envs: dict[int, Any], values: Any, what: str) -> list[tuple[Any, Any]]:
     if len(values) != len(envs):
         raise InvalidValueError(f"{len(envs)} envs need as many {what}, not {len(values)}.")
-    return list(zip(envs.values(), values, strict=True))
+    return list(zip(envs.values(), values))
 
 
 def _stacked(values: Sequence[Any]) -> np.ndarray:
-    if values and isinstance(values[0], dict):
-        # NumPy would look inside a subclass of dict.
-        return np.fromiter(values, object, len(values))
-    return np.array(values)
+    if not values or not isinstance(values[0], dict):
+        return np.array(values)
+    stacked = np.empty(len(values), object)
+    for index, value in enumerate(values):  # NumPy would look inside a subclass of dict
+        stacked[index] = value
+    return stacked

@@ -1,0 +1,82 @@
+"""The errors of bad input, and of the parts of upstream's API that have no counterpart here."""
+
+from __future__ import annotations
+
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from typing import Any, Callable, ClassVar, NoReturn
+
+HAS_SIMULATOR = sys.version_info >= (3, 11) and find_spec("libero_mjx") is not None
+
+if HAS_SIMULATOR:
+    from libero_mjx.errors import LiberoError
+else:
+
+    class LiberoError(Exception):  # type: ignore[no-redef]
+        __str__ = Exception.__str__  # KeyError would print the message in quotes
+
+
+class InvalidValueError(LiberoError, ValueError):
+    """An argument holds a value that cannot be used."""
+
+
+class OutOfRangeError(LiberoError, IndexError, KeyError, ValueError):
+    """No task or env has that number."""
+
+
+class UnavailableError(LiberoError, RuntimeError):
+    """The simulator cannot be reached."""
+
+
+class NotCoveredError(LiberoError, NotImplementedError, AttributeError):
+    """Also an AttributeError, so that `hasattr` answers as it should."""
+
+
+class ImportNotCoveredError(LiberoError, ImportError):
+    """Not a ModuleNotFoundError, whose text `from package import name` would replace."""
+
+
+def not_covered(what: str, kind: type[LiberoError] = NotCoveredError) -> LiberoError:
+    return kind(
+        f"{what} is not covered by libero_mjx's stand-in for LIBERO. "
+        "docs/migration.md lists what is."
+    )
+
+
+def uncovered_names(module: str) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> NoReturn:
+        raise not_covered(f"{module}.{name}")
+
+    return refuse
+
+
+class UncoveredModules:
+    """An import finder. It also keeps an editable install of upstream from filling the gaps."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.startswith("libero.libero.") and not PathFinder.find_spec(name, path):
+            raise not_covered(name, ImportNotCoveredError)
+        return None
+
+
+class Partial:
+    """Stands in for one of upstream's objects, with only some of its attributes."""
+
+    _known_as: ClassVar[str]
+
+    def __getattr__(self, name: str) -> Any:
+        raise not_covered(f"{self._known_as}.{name}")
+
+
+class Sealed(Partial):
+    """Refuses a setting that upstream would act on, and that would do nothing here."""
+
+    _settable: ClassVar[tuple[str, ...]] = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._settable and not name.startswith("_"):
+            raise not_covered(f"Setting {self._known_as}.{name}")
+        super().__setattr__(name, value)

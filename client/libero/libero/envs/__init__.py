@@ -1,0 +1,22 @@
+"""The envs."""
+
+from libero.libero._errors import uncovered_names
+from libero.libero.envs.base_object import OBJECTS_DICT
+from libero.libero.envs.env_wrapper import (
+    ControlEnv,
+    DemoRenderEnv,
+    OffScreenRenderEnv,
+    SegmentationRenderEnv,
+)
+from libero.libero.envs.venv import DummyVectorEnv, SubprocVectorEnv
+
+__all__ = [
+    "OBJECTS_DICT",
+    "ControlEnv",
+    "DemoRenderEnv",
+    "DummyVectorEnv",
+    "OffScreenRenderEnv",
+    "SegmentationRenderEnv",
+    "SubprocVectorEnv",
+]
+__getattr__ = uncovered_names(__name__)

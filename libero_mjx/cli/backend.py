@@ -1,0 +1,14 @@
+"""Be the simulator of libero-mjx-client, which runs this command by itself."""
+
+import argparse
+
+from libero_mjx.adapters.upstream.pipe import serve
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("version", type=int, help="of the client's messages")
+
+
+def run(args: argparse.Namespace) -> int:
+    serve(args.version)
+    return 0
