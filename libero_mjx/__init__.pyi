@@ -17,6 +17,7 @@ from .evaluation.lifelong import evaluate_lifelong as evaluate_lifelong
 from .evaluation.results.combine import compare_results as compare_results
 from .evaluation.results.combine import merge_results as merge_results
 from .evaluation.results.folder import load_results as load_results
+from .evaluation.results.paper_table import tabulate_results as tabulate_results
 from .evaluation.results.records import EpisodeKey as EpisodeKey
 from .evaluation.results.records import Record as Record
 from .evaluation.results.results import Results as Results

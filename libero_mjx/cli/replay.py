@@ -10,7 +10,11 @@ from libero_mjx.errors import InvalidValueError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", type=Path, nargs="+", metavar="PATH", help=".npz episodes, .hdf5 demos, or folders"
+        "paths",
+        type=Path,
+        nargs="+",
+        metavar="PATH",
+        help=".npz episodes, .hdf5 demos, folders, runs",
     )
     parser.add_argument("--task-name", "--task", help="default: the name of the file or its folder")
     parser.add_argument(

@@ -49,6 +49,7 @@ def _parsing(kind: str | range | tuple[str, ...]) -> dict[str, Any]:
     by_kind: dict[str, dict[str, Any]] = {
         "text": {},
         "path": {"type": Path, "metavar": "DIR"},
+        "program": {"metavar": "PATH"},
         "paths": {"action": "extend", "nargs": "+", "metavar": "DIR"},
         "numbers": {"type": common.integers},
         "switch": {"action": "store_true"},

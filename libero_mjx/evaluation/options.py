@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # the commands read this table without loading JAX
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "path": (str | os.PathLike, "a path"),
+    "program": (str | os.PathLike, "a path"),
     "paths": (Iterable | os.PathLike, "paths, or parameters by name"),
     "numbers": (Iterable, "a list of numbers"),
     "text": (str, "text"),
@@ -62,6 +63,8 @@ class Options:
         "paths", "parameters of a JAX policy; several are swept together"
     )
     policy_name: str | None = _option("text", "for the results; give each served model its own")
+    policy_python: str | Path | None = _option("program", "another Python, which runs the function")
+    absolute: bool = _option("switch", "actions are poses of the hand, and not moves", False)
     policy_seed: int = _option(_FROM_0, "of a JAX policy's keys", 0, recorded=True)
     cameras: bool | str | Sequence[str] | None = _option(
         "cameras", "pictures for a function; default: both"
@@ -94,7 +97,7 @@ class Options:
 
     output: str | Path | None = _option("path", "a folder for the results; a run there resumes")
     same_policy: bool = _option("switch", "resume although the policy looks different", False)
-    videos: int = _option(_FROM_0, "of failures, in the report", 4)
+    videos: int = _option(_FROM_0, "tasks with a success, and with a failure, to film", 50)
     shard: tuple[int, int] | None = _option("shard", "run part I of N, counted from 0")
     ray_workers: int | None = _option(_FROM_1, "run on a Ray cluster")
     progress: bool = _option("flag", None, False)

@@ -19,6 +19,7 @@ from libero_mjx.errors import (
 from libero_mjx.policies.groot import Gr00tPolicy
 from libero_mjx.policies.host import CallablePolicy, HostPolicy, Observations
 from libero_mjx.policies.openpi import OpenPiPolicy
+from libero_mjx.policies.other_python import OtherPythonPolicy
 from libero_mjx.policies.policy import Policy
 
 EXPERT = "expert"
@@ -28,8 +29,12 @@ SERVED = {"openpi": OpenPiPolicy, "groot": Gr00tPolicy}
 AnyPolicy = Policy | HostPolicy | Callable[[Observations], object] | str
 
 
-def load_policy(policy: AnyPolicy) -> tuple[str, Policy | HostPolicy | None, bytes | None]:
+def load_policy(
+    policy: AnyPolicy, python: str | Path | None = None
+) -> tuple[str, Policy | HostPolicy | None, bytes | None]:
     """Its name, itself, and the text of the file that was named. The expert is None."""
+    if python is not None:
+        return _in_other_python(policy, python)
     if not isinstance(policy, str):
         return *_named(policy, None), None
     if policy == EXPERT:
@@ -55,6 +60,22 @@ def load_policy(policy: AnyPolicy) -> tuple[str, Policy | HostPolicy | None, byt
     return *_named(found, f"{Path(source).name}:{attribute}"), text
 
 
+def _in_other_python(policy: AnyPolicy, python: str | Path) -> tuple[str, HostPolicy, bytes | None]:
+    if not (isinstance(policy, str) and ":" in policy):
+        raise InvalidValueError("With policy_python, the policy is file.py:name or module:name.")
+    source, _, attribute = policy.rpartition(":")
+    name, text = f"{Path(source).name}:{attribute}", None
+    if source.endswith(".py"):
+        source, text = str(path := _file(source)), path.read_bytes()
+    return name, OtherPythonPolicy(python, source, attribute, name), text
+
+
+def _file(source: str) -> Path:
+    if not (path := Path(source).expanduser().resolve()).is_file():
+        raise MissingFileError(f"There is no file {source}.")
+    return path
+
+
 def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:
     if isinstance(policy, HostPolicy):
         return policy.name, policy
@@ -71,9 +92,7 @@ def _named(policy: Any, name: str | None) -> tuple[str, Policy | HostPolicy]:
 
 def _module(source: str) -> object:
     if source.endswith(".py"):
-        path = Path(source).expanduser().resolve()
-        if not path.is_file():
-            raise MissingFileError(f"There is no file {source}.")
+        path = _file(source)
         # As when it is run, its folder is searched for what it imports.
         sys.path.append(str(path.parent))
         # It stays out of `sys.modules`, so Ray's workers get its code and not a name to import.

@@ -10,6 +10,7 @@ from .demonstration_files import load_demonstrations as load_demonstrations
 from .demonstration_files import save_demonstrations as save_demonstrations
 from .demonstrations import Demonstration as Demonstration
 from .demonstrations import stack_demonstrations as stack_demonstrations
+from .replayed_demonstrations import replay_episodes as replay_episodes
 from .rewards import reward_function as reward_function
 from .rollouts import Rollout as Rollout
 from .rollouts import flat_observation as flat_observation

@@ -16,11 +16,12 @@ from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
 from libero_mjx.scene import panda
 from libero_mjx.state import State
+from libero_mjx.training import episode_files
 from libero_mjx.training.demonstration_files import MAX_STEPS, load_demonstrations
 
 _HDF5 = (".hdf5", ".h5")
 _FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
-_KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS)
+_KEYS = ("init_state", "actions", "states", "success", *_FIXTURE_KEYS, *episode_files.KEYS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Recording:
     actions: np.ndarray
     states: np.ndarray | None  # after each action; a demonstration lacks the last
     succeeded: bool | None  # if the recording says
+    # These are known of an episode that an evaluation has kept.
+    absolute: bool = False
+    memory: dict[str, np.ndarray] | None = None
+    last_state: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +59,10 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
     """
     files = []
     for path in paths:
+        if (path / "run.json").is_file():  # a merged run holds its shards' episodes a second time
+            path = path / "episodes"
+            if not path.is_dir():
+                raise MissingFileError(f"The run in {path.parent} has kept no actions.")
         inside = (file for file in path.rglob("*") if file.suffix in (".npz", *_HDF5))
         found = sorted(inside) if path.is_dir() else [path]
         if not found:
@@ -61,7 +70,9 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
         files += found
     archives = [file for file in files if file.suffix not in _HDF5]
     contents = [read_npz(file, _KEYS) for file in archives]
-    specs = catalog.resolve_tasks([task or _task_named_by(file) for file in archives])
+    specs = catalog.resolve_tasks(
+        [task or _task_of(file, arrays) for file, arrays in zip(archives, contents, strict=True)]
+    )
     return list(map(_episode, archives, specs, contents)) + [
         Recording(
             file / f"demo_{index}",
@@ -78,7 +89,9 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
     ]
 
 
-def _task_named_by(file: Path) -> str:
+def _task_of(file: Path, arrays: dict[str, np.ndarray]) -> catalog.Task:
+    if episode_files.is_of_a_run(arrays):
+        return episode_files.task_in(file, arrays)
     for name in (file.stem, file.resolve().parent.name):
         if name in catalog.get_task_names():
             return name
@@ -117,7 +130,16 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Recor
         poses = dict(zip(names, zip(pos, quat, strict=True), strict=True))
     states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
     succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
-    return Recording(path, spec, init_state, poses, actions, states, succeeded)
+    recording = Recording(path, spec, init_state, poses, actions, states, succeeded)
+    if not episode_files.is_of_a_run(arrays):
+        return recording
+    episode_files.check(path, arrays)
+    return dataclasses.replace(
+        recording,
+        absolute=bool(numbers("absolute")),
+        memory=episode_files.memory_in(arrays),
+        last_state=numbers("last_state", len(init_state)),
+    )
 
 
 def specs_of(episodes: Sequence[Recording]) -> list[TaskSpec]:
@@ -127,7 +149,8 @@ def specs_of(episodes: Sequence[Recording]) -> list[TaskSpec]:
 def first_state(suite: Suite, episode: Recording) -> State:
     try:
         task_id = suite.specs.index(episode.spec)
-        return suite.reset_from(episode.init_state, episode.fixture_poses, task_id=task_id)
+        state = suite.reset_from(episode.init_state, episode.fixture_poses, task_id=task_id)
+        return episode_files.with_memory(state, episode.memory or {})
     except LiberoError as error:
         raise InvalidValueError(f"{episode.path}: {error}") from None
 
@@ -138,19 +161,25 @@ def replay(
     repeats: int = 5,
     watch: Callable[[State], None] = lambda _: None,
 ) -> list[Replay]:
-    """All in one batch. An episode short of its goal repeats its last action `repeats` times."""
+    """All in one batch. An episode short of its goal repeats its last action `repeats` times.
+
+    That of an evaluation does not, since it was played here.
+    """
+    if len({episode.absolute for episode in episodes}) > 1:
+        raise InvalidValueError("Replay episodes with absolute actions apart from the others.")
     state = stack(first_state(suite, episode) for episode in episodes)
     watch(state)
     step = jax.jit(jax.vmap(suite.simulator.step, (0, 0, None, 0)), static_argnums=2)
     lengths = np.array([len(episode.actions) for episode in episodes])
+    limits = lengths + [0 if episode.memory else repeats for episode in episodes]
     success_step = np.zeros(len(episodes), int)
     qpos, object_pos = [], []
-    for t in range(lengths.max() + repeats):
-        is_over = t >= np.where(success_step > 0, lengths, lengths + repeats)
+    for t in range(limits.max()):
+        is_over = t >= np.where(success_step > 0, lengths, limits)
         if is_over.all():
             break
         actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
-        state = jax.device_get(step(state, actions, False, ~is_over))
+        state = jax.device_get(step(state, actions, episodes[0].absolute, ~is_over))
         watch(state)
         success_step[state.success & (success_step == 0)] = t + 1
         qpos.append(state.qpos)
@@ -159,13 +188,14 @@ def replay(
     results = []
     for index, episode in enumerate(episodes):
         arm_drift = object_drift = None
+        end, last_state = len(episode.actions), episode.last_state
         if episode.states is not None:
             ours = np.array([rows[index, panda.ARM] for rows in qpos[: len(episode.states)]])
             arm_drift = float(abs(ours - episode.states[:, 1:][:, panda.ARM]).max())
-            last = first_state(suite, dataclasses.replace(episode, init_state=episode.states[-1]))
-            offsets = object_pos[len(episode.states) - 1][index] - np.asarray(
-                last.obs["object_pos"]
-            )
+            end, last_state = len(episode.states), episode.states[-1]
+        if last_state is not None:
+            last = first_state(suite, dataclasses.replace(episode, init_state=last_state))
+            offsets = object_pos[end - 1][index] - np.asarray(last.obs["object_pos"])
             object_drift = float(np.linalg.norm(offsets, axis=1).max(initial=0))
         results.append(
             Replay(

@@ -81,8 +81,9 @@ def test_a_browser_shows_the_report_with_its_video_and_asks_for_nothing_else(pag
     page.on("console", lambda message: messages.append(message.text))
     page.goto(alone.as_uri())
     assert page.inner_text("h1") == "expert: 0.0%"
-    assert page.inner_text("figcaption").strip() == "<b>bowl & plate, seed 0"
-    assert page.eval_on_selector("figure img", "image => image.naturalWidth") == 192
+    assert page.inner_text("figcaption").strip() == "Failure at step 6, seed 0"
+    assert page.inner_text("h3") == "<b>bowl & plate"
+    assert page.eval_on_selector("figure img", "image => image.naturalWidth") == 2 * 160
     assert page.is_visible("#curves")
     assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
     assert not messages

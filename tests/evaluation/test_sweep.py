@@ -110,7 +110,7 @@ def test_unscored_episodes_bring_the_rate_over_all_planned(folder, whole, tmp_pa
     ("change", "named"),
     [
         ({"max_steps": 111}, r"step_limit is \d+, not 111"),
-        ({"episodes": 5}, r"seeds is .*, not \[0, 1, 2, 3, 4]"),
+        ({"episodes": 3}, r"seeds is .*, not \[0, 1, 2]"),
         ({"policy_seed": 1}, "policy_seed is 0, not 1"),
     ],
 )

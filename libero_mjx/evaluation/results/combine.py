@@ -52,9 +52,9 @@ def merge_results(
         kept = {(r.key, r.arm) for r in before.records if r.status not in TRIED_AGAIN}
         for path, shard in shards.items():
             folder.append(r for r in shard.records if (r.key, r.arm) not in kept)
-            if (path / "clips").is_dir():
-                with writing(folder.path / "clips"):
-                    shutil.copytree(path / "clips", folder.path / "clips", dirs_exist_ok=True)
+            for name in (name for name in ("clips", "episodes") if (path / name).is_dir()):
+                with writing(folder.path / name):
+                    shutil.copytree(path / name, folder.path / name, dirs_exist_ok=True)
         results = load_results(folder.path)
         write_reports(folder.path, results)
     return results

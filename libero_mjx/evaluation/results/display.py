@@ -91,6 +91,7 @@ def conditions(results: Results) -> dict[str, str]:
         f"varied by {settings.get('randomise')}": settings.get("randomise"),
         "starts from a bundle_root": settings.get("bundles"),
         "prompts from :language": settings.get("language") == "bddl" and not on_forks,
+        "absolute actions": settings.get("absolute"),
         f"{queried} actions a query": queried,
     }
     return {

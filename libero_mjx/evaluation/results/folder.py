@@ -15,6 +15,7 @@ import msgspec
 from libero_mjx._util.files import read_json, read_versioned_json, validated, write_json, writing
 from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
+from libero_mjx.evaluation.results.growth import as_grown, moves_task_ids
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.results import Results, ordered
 
@@ -51,6 +52,7 @@ class _Run(TypedDict):
     machine: dict[str, Any]
     planned: int
     fingerprint: NotRequired[Fingerprint]
+    goals: NotRequired[dict[str, list[str]]]
 
 
 def load_results(folder: str | Path) -> Results:
@@ -62,7 +64,9 @@ def load_results(folder: str | Path) -> Results:
         raise MissingFileError(f"{folder} holds no run.json, so it is no run's folder.{hint}")
     run = _read_run(folder)
     records = ordered(_read_records(folder / "episodes.jsonl"), run["settings"])
-    return Results(run["settings"], run["machine"], run["planned"], records)
+    return Results(
+        run["settings"], run["machine"], run["planned"], records, goals=run.get("goals", {})
+    )
 
 
 def settings_begun_with(folder: str | Path) -> dict[str, Any]:
@@ -166,11 +170,12 @@ class RunFolder:
                 )
         if not log.exists():  # so far there is nothing that other settings would contradict
             fields = {"settings": run.settings, "machine": run.machine, "planned": run.planned}
-            fields["fingerprint"] = dataclasses.asdict(policy)
+            fields |= {"fingerprint": dataclasses.asdict(policy), "goals": run.goals}
             write_json(self.path / "run.json", {"format_version": FORMAT_VERSION} | fields)
         before = load_results(self.path)
+        grown = as_grown(before.settings, run.settings)
         # A setting that a later release adds is absent from older folders, and so None.
-        if changed := differences(before.settings, run.settings):
+        if changed := differences(grown, run.settings):
             # Each engine has its own version.
             if changed.pop("behaviour_version", None) and "engine" not in changed:
                 raise InvalidValueError(
@@ -182,6 +187,11 @@ class RunFolder:
                 f"{describe_differences(changed)}. Choose another folder."
             )
         unchecked = self.check_policy(policy, same_policy, "this one")
+        if grown != before.settings:
+            unchecked += ["each task's task_id"] * moves_task_ids(before.settings, grown)
+            plan = {"settings": run.settings, "planned": run.planned, "goals": run.goals}
+            write_json(self.path / "run.json", read_json(self.path / "run.json") | plan)
+            before = load_results(self.path)
         if log.exists():
             lines = _whole_lines(log)
             with writing(log), log.open("ab") as file:

@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from libero_mjx.evaluation.results import display
 from libero_mjx.evaluation.results.folder import FORMAT_VERSION
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.results.stalls import stalls
 from libero_mjx.evaluation.results.tallies import grouped
 
 _MOST_LISTED = 200
@@ -31,6 +33,18 @@ def clip_path(folder: Path, record: Record) -> Path:
     """By a hash, since a task's name is the user's text."""
     digest = hashlib.sha256(json.dumps([*record.key, record.arm]).encode()).hexdigest()
     return folder / "clips" / f"{digest[:20]}.webp"
+
+
+def episode_path(folder: Path, record: Record) -> Path:
+    """`episodes/TASK/seed_N.npz`, with a hash for whatever cannot be spelt in a path."""
+
+    def spelt(text: str, *more: str) -> str:
+        plain = re.sub(r"[^\w-]", "_", text, flags=re.ASCII)[:200]
+        digest = hashlib.sha256(json.dumps([text, *more]).encode()).hexdigest()[:12]
+        return plain if plain == text and not any(more) else f"{plain}_{digest}"
+
+    name = spelt(f"seed_{record.seed}", record.case, record.checkpoint, record.arm)
+    return folder / "episodes" / spelt(record.task) / f"{name}.npz"
 
 
 def _csv(results: Results) -> str:
@@ -54,7 +68,8 @@ def _html(folder: Path, results: Results) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
     )
     unsuccessful = [record for record in results.records if not record.success]
-    clips = [(record, clip_path(folder, record)) for record in unsuccessful]
+    clips = [(record, clip_path(folder, record)) for record in results.records]
+    filmed = set(folder.glob("clips/*"))
     longest = max((record.step for record in results.records), default=0) or 1
     return templates.get_template("report.html.jinja").render(
         display=display,
@@ -63,9 +78,15 @@ def _html(folder: Path, results: Results) -> str:
         is_pooled=len({(record.checkpoint, record.arm) for record in results.records}) > 1,
         curves=_curves(results, longest),
         longest=longest,
-        clips=[
-            (r, base64.b64encode(path.read_bytes()).decode()) for r, path in clips if path.exists()
-        ],
+        clips=grouped(
+            (
+                (r, base64.b64encode(path.read_bytes()).decode())
+                for r, path in clips
+                if path in filmed
+            ),
+            lambda clip: clip[0].task,
+        ),
+        stalls=stalls(results)[:_MOST_LISTED],
         unsuccessful=unsuccessful[:_MOST_LISTED],
         unlisted=max(len(unsuccessful) - _MOST_LISTED, 0),
         settings=json.dumps({"settings": results.settings, "machine": results.machine}, indent=1),

@@ -31,6 +31,7 @@ class Results:
         records: One for each episode so far.
         reused: How many of them an earlier call had left in the output folder.
         unchecked: What of the policy cannot be known to be the same as in that call.
+        goals: For each task, the text of each atom that its records have a flag for.
     """
 
     settings: dict[str, Any]
@@ -39,6 +40,7 @@ class Results:
     records: tuple[Record, ...]
     reused: int = dataclasses.field(default=0, compare=False)
     unchecked: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    goals: dict[str, list[str]] = dataclasses.field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         text = f"{len(self.records)} episodes, success_rate={self.success_rate}"

@@ -20,6 +20,7 @@ from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.policies.host import CallablePolicy, HostPolicy
+from libero_mjx.policies.other_python import OtherPythonPolicy
 from libero_mjx.policies.policy import Policy
 from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.starts.stored import task_folder
@@ -77,6 +78,8 @@ def settings_of(
         settings["forks"] = forks
     if sampled and job.has_own_starts:
         settings["sampled_from"] = job.starts.num_starts, job.starts.start_seed
+    if job.options.absolute:
+        settings["absolute"] = True
     if not job.engine.sleep:
         settings["sleep"] = False
     return json.loads(json.dumps(settings | more, default=int))
@@ -108,6 +111,8 @@ def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
     unknowable = []
     if isinstance(job.policy, Policy):
         roots |= {"act": job.policy.act, "init": job.policy.init}
+    elif isinstance(job.policy, OtherPythonPolicy):
+        unknowable = ["the policy in the other Python"]
     elif isinstance(job.policy, CallablePolicy):
         roots["policy"] = job.policy.function
     elif job.policy:

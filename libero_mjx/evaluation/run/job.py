@@ -56,7 +56,9 @@ class Job:
         """`protocol` is a study's own. `env` has the settings of an env that the caller gave."""
         refuse_forked_child()
         self.options = options = Options.from_arguments(arguments)
-        name, self.policy, self.policy_file = load_policy(policy)
+        name, self.policy, self.policy_file = load_policy(policy, options.policy_python)
+        if options.absolute and self.policy is None:
+            raise InvalidValueError("The expert's actions are moves, so leave out absolute.")
         self.policy_name = options.policy_name or name
         served = self.policy.protocol if isinstance(self.policy, HostPolicy) else None
         usual = env.protocol if env else served if served and protocol == "upstream" else protocol
@@ -89,6 +91,11 @@ class Job:
         self.make_scenario: Callable[..., Scenario] = Scenario
         # Jobs that differ only in their policy may share this, and so compile once.
         self.compiled: dict[Hashable, Any] = {}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing but its actions changes an episode."""
+        return getattr(self.make_scenario, "func", self.make_scenario) is Scenario
 
     def use_seeds(self, seeds: list[int]) -> None:
         self.seeds, self.starts = seeds, self.starts._replace(most_stored=1 + max(seeds))
@@ -167,12 +174,13 @@ class Job:
             only=self.only,
         )
         hooks = {"randomise": self.options.randomise, "restore_image": self.options.restore_image}
+        keeps_history = self.options.output is not None
         with on_host(all_on_host := self.placement.all_on_host):
             suite = self.cached((self.engine, all_on_host), lambda: Suite(Simulator(settings)))
             return self.cached(
-                (suite, *map(id, hooks.values())),
+                (suite, keeps_history, *map(id, hooks.values())),
                 lambda: self.make_scenario(
-                    suite, **hooks, keeps_trail=True, all_on_host=all_on_host
+                    suite, **hooks, keeps_history=keeps_history, all_on_host=all_on_host
                 ),
             )
 

@@ -43,7 +43,9 @@ def run(
         slots = jax.lax.fori_loop(
             0,
             chunks.shape[1],
-            lambda index, slots: scenario.step(slots, chunks[:, index], index == 0),
+            lambda index, slots: scenario.step(
+                slots, chunks[:, index], index == 0, absolute=job.options.absolute
+            ),
             slots.replace(memory=memory),
         )
         return slots, steps + chunks.shape[1]
@@ -86,7 +88,7 @@ def _ask(
     def ask_block(block: tuple[PyTree, Slot]) -> tuple[PyTree, jax.Array]:
         return for_each_env(lambda slot: ask(block[0], slot))(block[1])
 
-    slots = slots.replace(state=states, extra=None, trail=None)
+    slots = slots.replace(state=states, extra=None, log=None)
     blocks = len(jax.tree.leaves(params)[0]) if jax.tree.leaves(params) else 1
     count = len(slots.running)
     slots = jax.tree.map(lambda x: x.reshape(blocks, count // blocks, *x.shape[1:]), slots)

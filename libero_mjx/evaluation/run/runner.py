@@ -34,12 +34,12 @@ def play(job: Job, trials: Sequence[Trial]) -> Iterator[Finished]:
     larger = sorted({min(room * factor, _MAX_CONTACTS) for factor in _POOL_GROWTH})
     for contacts in [*larger, None]:
         faulted = []
-        for trial, records, trails in _play_once(job, trials):
+        for trial, records, histories in _play_once(job, trials):
             if contacts and any(map(_lacked_room, records)):
                 details = (trial.details or {}) | {"retried_with_contacts": contacts}
                 faulted.append(trial._replace(details=details))
             else:
-                yield trial, records, trails
+                yield trial, records, histories
         if not faulted:
             return
         job, trials = job.with_engine(max_contacts=contacts), faulted
@@ -111,9 +111,9 @@ def _play_compiled(
     job: Job, policy: Policy, queues: Queues, slots: TrialSlots
 ) -> Iterator[Finished]:
     bound = job, slots.scenario, policy
-    cadence = job.protocol.actions_per_query, job.options.actions_per_query
+    stepping = job.protocol.actions_per_query, job.options.actions_per_query, job.options.absolute
     run = job.cached(
-        (slots.scenario, slots.cameras, slots.size, cadence, policy.act, policy.init),
+        (slots.scenario, slots.cameras, slots.size, stepping, policy.act, policy.init),
         lambda: slots.scenario.jit(functools.partial(policy_loop.run, *bound)),
     )
     params = jax.tree.map(
@@ -160,5 +160,5 @@ def _act(job: Job, slots: TrialSlots, answers: dict[int, np.ndarray | str]) -> N
     actions[:, list(chunks)] = np.stack([chunk[:length] for chunk in chunks.values()], axis=1)
     with uninterrupted():
         for index, action in enumerate(actions):
-            slots.step(action, is_first=index == 0)
+            slots.step(action, is_first=index == 0, absolute=job.options.absolute)
         jax.block_until_ready(slots.batch)

@@ -12,14 +12,31 @@ from libero_mjx._jax.batching import only_where, select
 from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.forks import refuse_forked_child
+from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, users_code
 from libero_mjx.render.camera import Size
 from libero_mjx.sim.simulator import Randomise
-from libero_mjx.state import State
+from libero_mjx.state import State, unobserved
 
 TRAIL_LENGTH = 40
 Pictures = dict[str, jax.Array]  # upright, by camera
+
+
+class Log(struct.PyTreeNode):
+    """What a run's folder keeps of an episode."""
+
+    first: State
+    actions: jax.Array  # with room for the longest episode
+    count: jax.Array
+    trail: jax.Array  # qpos now and then, for a video
+
+    def after(self, state: State, action: jax.Array, moved: jax.Array, limit: jax.Array) -> "Log":
+        return self.replace(
+            actions=self.actions.at[self.count].set(action, mode="drop"),
+            count=self.count + moved,
+            trail=self.trail.at[trail_frame(state.steps, limit)].set(state.qpos),
+        )
 
 
 class Slot(struct.PyTreeNode):
@@ -36,7 +53,7 @@ class Slot(struct.PyTreeNode):
     queries: jax.Array
     reached: jax.Array  # the goal's atoms that have held
     acted_badly: jax.Array  # the policy gave NaN or infinity
-    trail: jax.Array | None  # qpos now and then, for the video of a failure
+    log: Log | None
 
 
 class Scenario:
@@ -53,12 +70,13 @@ class Scenario:
         *,
         randomise: Randomise | None = None,
         restore_image: Callable[[jax.Array], jax.Array] | None = None,
-        keeps_trail: bool = False,
+        keeps_history: bool = False,
         all_on_host: bool = False,
     ) -> None:
         self.all_on_host = all_on_host
         self.env, self.simulator, self.arms = env, env.simulator, arms
-        self._randomise, self._restore, self._keeps_trail = randomise, restore_image, keeps_trail
+        self._randomise, self._restore = randomise, restore_image
+        self._keeps_history = keeps_history
         self.start = self.jit(self._start)
         self.step = self.jit(self._step, static_argnames="absolute")
         self.draw = self.jit(self._draw, static_argnames=("cameras", "size"))
@@ -79,6 +97,10 @@ class Scenario:
     def details(self, slot: Slot) -> dict[str, int | None]:
         """What the record keeps of `extra`. It is called with one episode's NumPy arrays."""
         return {}
+
+    def most_actions(self) -> int:
+        """Of one episode."""
+        return int(self.simulator.step_limits.max())
 
     def arm_of(self, slots: Slot) -> jax.Array:
         return jnp.arange(len(slots.running)) % len(self.arms)
@@ -107,11 +129,18 @@ class Scenario:
             queries=jnp.zeros(count, jnp.int32),
             reached=jnp.zeros_like(state.goal),
             acted_badly=jnp.zeros(count, bool),
-            trail=None,
+            log=None,
         )
         slots = jax.vmap(self.begin)(slots, inputs, slots.follows)
-        trail = jnp.repeat(slots.state.qpos[:, None], TRAIL_LENGTH + 1, axis=1)
-        return slots.replace(trail=trail if self._keeps_trail else None)
+        if not self._keeps_history:
+            return slots
+        log = Log(
+            first=unobserved(slots.state),
+            actions=jnp.zeros((count, self.most_actions(), ACTION_SIZE), jnp.float32),
+            count=jnp.zeros(count, jnp.int32),
+            trail=jnp.repeat(slots.state.qpos[:, None], TRAIL_LENGTH + 1, axis=1),
+        )
+        return slots.replace(log=log)
 
     def _step(
         self, slots: Slot, actions: jax.Array, is_first: bool, absolute: bool = False
@@ -124,7 +153,6 @@ class Scenario:
         moved = is_due & is_finite
         step = jax.vmap(self.simulator.step, (0, 0, None, 0))
         state = step(slots.state, actions, absolute, moved)
-        frames = jnp.arange(len(arm)), trail_frame(state.steps, slots.step_limit)
         slots = slots.replace(
             state=state,
             is_new=is_new,
@@ -132,7 +160,8 @@ class Scenario:
             queries=slots.queries + asks,
             reached=slots.reached | state.goal,
             acted_badly=slots.acted_badly | (is_due & ~is_finite),
-            trail=None if slots.trail is None else slots.trail.at[frames].set(state.qpos),
+            log=slots.log
+            and jax.vmap(Log.after)(slots.log, state, actions, moved, slots.step_limit),
         )
         slots = self.after_step(slots, moved)
         is_over = slots.state.success | slots.state.fault | (slots.state.steps >= slots.step_limit)

@@ -21,8 +21,8 @@ from libero_mjx.evaluation.results.records import TRIED_AGAIN, EpisodeKey, Recor
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results, ordered
 from libero_mjx.evaluation.results.tallies import grouped
-from libero_mjx.evaluation.run.clips import Clips
 from libero_mjx.evaluation.run.cluster import play_on_ray
+from libero_mjx.evaluation.run.histories import Histories
 from libero_mjx.evaluation.run.identity import (
     greetings_of,
     labels_of,
@@ -122,7 +122,7 @@ def sweep(
         for record in (skipped if index == 0 else ())
         for name in job.checkpoints
     ]
-    run = Results(settings, machine, arms * len(planned) + len(skipped), ())
+    run = Results(settings, machine, arms * len(planned) + len(skipped), (), goals=_goals_of(parts))
     folder = None
     opened: contextlib.AbstractContextManager[Results] = contextlib.nullcontext(run)
     if options.output is not None:
@@ -151,16 +151,17 @@ def sweep(
             run = dataclasses.replace(run, reused=reused)
             _log.warning("libero_mjx: in %s, %s", options.output, describe_reuse(run))
         play_trials = play_on_ray if options.ray_workers else play
-        clips = Clips(folder.path, options.videos) if folder else None
+        histories = Histories(folder.path if folder else Path(), run, options.videos)
         try:
             with progress_bar("Episodes", arms * len(left), options.progress) as advance:
                 for part, pairs in grouped(left, lambda pair: pair[0]).items():
                     for own, trials in in_rounds(parts[part][0], [trial for _, trial in pairs]):
-                        for trial, ended, trails in play_trials(own, trials):
+                        for trial, ended, logged in play_trials(own, trials):
+                            # First, so that no record is without its actions.
+                            for record, history in zip(ended, logged, strict=False):
+                                histories.write(own, trial, record, history)
                             keep(ended)
                             advance(arms)
-                            if clips:
-                                clips.offer(own.specs[trial.task_id], ended, trails)
                     if len(parts) > 1:
                         parts[part][0].release()
         finally:
@@ -168,6 +169,17 @@ def sweep(
             if folder:
                 write_reports(folder.path, results)
     return results
+
+
+def _goals_of(parts: Sequence[Part]) -> dict[str, list[str]]:
+    """Only where a record's atoms are surely those of its trial's task, unlike a chain's."""
+    if not all(job.is_plain for job, _ in parts):
+        return {}
+    return {
+        trial.key.task: list(map(str, job.specs[trial.task_id].goal_state))
+        for job, trials in parts
+        for trial in {trial.key.task: trial for trial in trials}.values()
+    }
 
 
 def _not_run(parts: Sequence[Part], planned: Iterable[tuple[int, Trial]]) -> Iterator[Record]:

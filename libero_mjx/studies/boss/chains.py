@@ -48,9 +48,10 @@ class _Course(NamedTuple):
 
 
 class _Chained(Scenario):
-    def __init__(self, suite: Suite, quirks: bool, **hooks: Any) -> None:
+    def __init__(self, suite: Suite, quirks: bool, longest: int, **hooks: Any) -> None:
         super().__init__(suite, (CHAINED,), **hooks)
         self._quirks, simulator = quirks, suite.simulator
+        self._longest = longest
         stored = [simulator.starts.unsettled(task_id) for task_id in range(suite.num_tasks)]
         self._homes = stack_padded([(s.qpos[:, panda.ROBOT], s.fixture_poses) for s in stored])
         self._nq = np.array([starts.qpos.shape[1] for starts in stored], np.int32)
@@ -61,6 +62,9 @@ class _Chained(Scenario):
     def after_step(self, slots: Slot, moved: jax.Array) -> Slot:
         goes_on = moved & slots.state.success & (slots.extra.position + 1 < slots.extra.length)
         return select(goes_on, jax.vmap(self._handed_over)(slots), slots)
+
+    def most_actions(self) -> int:
+        return self._longest * super().most_actions()
 
     def details(self, slot: Slot) -> dict[str, int | None]:
         return {"completed": int(slot.extra.position) + int(slot.state.success)}
@@ -120,7 +124,7 @@ def evaluate_chains(
     ran, flat = [task.spec for task in tasks], flat_states(tasks)
     longest = max(map(len, named.values()))
     alone = job.on(ran, functools.partial(Scenario, arms=(ALONE,)), None, flat)
-    chained = job.on(ran, functools.partial(_Chained, quirks=quirks), None, flat)
+    chained = job.on(ran, functools.partial(_Chained, quirks=quirks, longest=longest), None, flat)
 
     def trial(name: str, seed: int) -> Trial:
         ids = np.array([specs.index(spec) for spec in named[name]])

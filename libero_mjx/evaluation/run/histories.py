@@ -1,0 +1,33 @@
+"""Writes what a run's folder keeps of each episode beside its record: its actions, and a video."""
+
+from pathlib import Path
+
+from libero_mjx._util.files import write_atomically
+from libero_mjx.evaluation.results.records import Record, Trial
+from libero_mjx.evaluation.results.report import episode_path
+from libero_mjx.evaluation.results.results import Results
+from libero_mjx.evaluation.run.clips import Clips
+from libero_mjx.evaluation.run.job import Job
+from libero_mjx.scene.compiler import compile_scene
+from libero_mjx.scene.layout import Layout, layout_of
+from libero_mjx.training.episode_files import History, Sizes, episode_bytes
+
+
+class Histories:
+    def __init__(self, folder: Path, run: Results, videos: int) -> None:
+        self._folder, self._study = folder, run.settings.get("study", "")
+        self._clips = Clips(folder, videos, run.records)
+        self._sizes: dict[Layout, Sizes] = {}
+
+    def write(self, job: Job, trial: Trial, record: Record, history: History) -> None:
+        spec = job.specs[trial.task_id]
+        if (layout := layout_of(spec)) not in self._sizes:
+            model = compile_scene(spec)
+            self._sizes[layout] = Sizes(model.nq, model.nv, model.ntree)
+        changed_by = "" if job.is_plain else self._study
+        if len(history.actions):
+            content = episode_bytes(
+                spec, self._sizes[layout], history, job.options.absolute, changed_by
+            )
+            write_atomically(episode_path(self._folder, record), content)
+        self._clips.offer(spec, record, history)
