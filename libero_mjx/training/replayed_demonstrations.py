@@ -33,9 +33,10 @@ def replay_episodes(
     """
     listed = [paths] if isinstance(paths, str | Path) else paths
     episodes = load_episodes(Path(path).expanduser() for path in listed)
+    settings.setdefault("protocol", "raw")
     demonstrations = []
     for spec in specs_of(episodes):  # one at a time, since each has textures of its own
-        suite = make_suite([spec], **{"protocol": "raw"} | settings)
+        suite = make_suite([spec], **settings)
         for episode in (episode for episode in episodes if episode.spec == spec):
             if not (successes_only and episode.succeeded is False):
                 demo, succeeded = _recorded(suite, episode, camera_names(cameras), image_size)

@@ -1,6 +1,8 @@
 import copy
+import multiprocessing
 import pickle
 import shutil
+import threading
 from collections import OrderedDict
 
 import jax
@@ -16,6 +18,7 @@ from libero.libero.envs import (
     OffScreenRenderEnv,
     SegmentationRenderEnv,
     SubprocVectorEnv,
+    venv,
 )
 from libero.libero.envs._observation import LazyObservation, Pending
 from libero_mjx.adapters.upstream.pictures import RawCameras
@@ -294,6 +297,36 @@ def test_a_vector_env_calls_the_step_of_a_wrapper():
             return obs, 2.0, done, info
 
     assert DummyVectorEnv([Doubling] * 2).step([HOLD] * 2)[1].tolist() == [2.0, 2.0]
+
+
+def test_a_vector_env_speaks_to_workers_that_a_library_starts_itself(starts):
+    """As RLinf's do, but in threads."""
+
+    def serve(pipe, env):
+        while (message := pipe.recv())[0] != "close":
+            command, data = message
+            pipe.send(env.reset(**data) if command == "reset" else getattr(env, command)(data))
+        pipe.send(None)
+
+    class Worker(venv.SubprocEnvWorker):
+        def __init__(self, env_fn):
+            self.parent_remote, other = multiprocessing.Pipe()
+            self.process = threading.Thread(target=serve, args=(other, env_fn()), daemon=True)
+            self.process.start()
+            venv.EnvWorker.__init__(self, env_fn)
+
+    class Own(SubprocVectorEnv):
+        def __init__(self, env_fns):
+            venv.BaseVectorEnv.__init__(self, env_fns, Worker)
+
+    ends = []
+    for envs in (Own([make_env] * 2), DummyVectorEnv([make_env] * 2)):
+        envs.seed(0)
+        envs.reset()
+        envs.set_init_state(init_state=starts[:1], id=[1])
+        ends.append([obs["object-state"] for obs in envs.step([TURN_AND_CLOSE] * 2)[0]])
+        envs.close()
+    np.testing.assert_array_equal(*ends)
 
 
 def test_a_vector_env_refuses_bad_input_before_it_steps_any_env():

@@ -128,6 +128,21 @@ def test_suites_list_upstreams_tasks_in_its_orders():
         suite.get_task(10)
 
 
+def test_a_script_can_make_a_suite_of_its_own_from_the_tables(monkeypatch):
+    class Everything(benchmark.Benchmark):
+        def __init__(self):
+            super().__init__()
+            self.name = "everything"
+            maps = map(benchmark.task_maps.get, benchmark.libero_suites)
+            self.tasks = [task for tasks in maps for task in tasks.values()]
+            self.n_tasks = len(self.tasks)
+
+    monkeypatch.setitem(benchmark.BENCHMARK_MAPPING, "everything", Everything)
+    suite = benchmark.get_benchmark("EVERYTHING")()
+    assert (suite.get_num_tasks(), suite.get_task_init_states(20).shape) == (130, (50, 79))
+    assert benchmark.task_orders[1][:3] == [4, 6, 8]
+
+
 def test_starts_are_those_of_upstreams_file():
     suite = benchmark.get_benchmark("libero_spatial")()
     task = suite.get_task(5)

@@ -105,7 +105,7 @@ def _error_class(name: str, *bases: type[Exception]) -> type[Exception]:
     return type(name, (LiberoError, *bases), methods)
 
 
-def _error(name: str, bases: Sequence[type[Exception]], message: str) -> Exception:
+def _error(name: str, bases: Sequence[Any], message: str) -> Exception:
     return _error_class(name, *bases)(message)
 
 

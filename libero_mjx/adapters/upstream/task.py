@@ -173,7 +173,9 @@ class UpstreamTask:
         """The batch is filled up to `size`, since each size compiles anew."""
         count, checked = len(packed), list(map(checked_actions, actions))
         spare = size - count
-        words = np.frombuffer(b"".join([*packed, *packed[:1] * spare]), np.uint32).reshape(size, -1)
+        words = np.frombuffer(b"".join([*packed, *[packed[0]] * spare]), np.uint32).reshape(
+            size, -1
+        )
         batch = words, np.array(checked + checked[:1] * spare), absolute, np.arange(size) < count
         moved = np.asarray(self._programs.step(*batch))[:count]
         return [row.tobytes() for row in moved], readings(self._programs.packing.unpacked(moved))

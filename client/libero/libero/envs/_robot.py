@@ -23,7 +23,7 @@ class Controller(Sealed):
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
-        self._forget()
+        self._last: Any = None  # the snapshot before the last action, its move, and `use_delta`
         self.use_delta = True
 
     @property
@@ -68,7 +68,7 @@ class Controller(Sealed):
         self._last = before, action[:3], self.use_delta
 
     def _forget(self) -> None:
-        self._last: Any = None
+        self._last = None
 
 
 class Gripper(Sealed):

@@ -137,7 +137,7 @@ class SubprocVectorEnv(DummyVectorEnv):
 
 def _is_plain(worker: Any) -> bool:
     """A worker, a wrapper or a subclass with a `step` of its own has to be called."""
-    step = type(worker) is DummyEnvWorker and worker.env.step
+    step: Any = type(worker) is DummyEnvWorker and worker.env.step
     return getattr(step, "__func__", None) is ControlEnv.step and step.__self__ is worker.env
 
 
