@@ -87,7 +87,7 @@ def test_a_script_for_pro_gets_its_suites_and_objects():
     env.reset()
     env.set_init_state(state)
     np.testing.assert_allclose(env.get_sim_state(), state, atol=1e-6)
-    assert "yellow_stove" in env.env.task.spec.entity_categories.values()
+    assert "yellow_stove" in env.env.parsed_problem["fixtures"]
 
 
 @pytest.mark.slow
