@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import checks, repeatability, speed
+from bench import checks, controllers, repeatability, sensing, speed
 from bench.checks import Check, print_checks
 from bench.upstream import Upstream
 from libero_mjx import catalog
@@ -28,6 +28,8 @@ GROUPS = (
     "starts",
     "episodes",
     "contacts",
+    "controllers",
+    "sensing",
     "cpu",
     "mjx",
     "bits",
@@ -55,9 +57,14 @@ def run(
                 yield checks.policy_episodes(policy_episodes, engine)
     if "starts" in groups:
         yield from checks.starts(catalog.get_task_names())
-    if "contacts" in groups:
-        with Upstream(upstream) if upstream else contextlib.nullcontext() as worker:
-            yield checks.box_pairs(episodes if worker else SAMPLE / "episodes", worker)
+    with Upstream(upstream) if upstream else contextlib.nullcontext() as worker:
+        comparable = episodes if worker else SAMPLE / "episodes"
+        if "contacts" in groups:
+            yield checks.box_pairs(comparable, worker)
+        for engine in engines if "controllers" in groups else ():
+            yield from controllers.checks(engine, worker)
+        if "sensing" in groups:
+            yield from sensing.checks(comparable, worker)
     for engine in ("cpu", "mjx"):
         if engine in groups:
             yield checks.episode_sample(episodes, engine)
@@ -80,7 +87,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_recording_arguments(parser)
     parser.add_argument(
-        "--upstream", type=Path, help="upstream's interpreter, for speed and contacts"
+        "--upstream", type=Path, help="upstream's interpreter, to compare with live"
     )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--skip", nargs="+", choices=GROUPS, default=())

@@ -8,7 +8,8 @@ import warp as wp
 from libero_mjx._warp.packing import array_fields
 from libero_mjx.control.controller import (
     ACTION_SIZE,
-    COMMAND_SIZE,
+    CLOSING,
+    JOINT_MEMORY,
     TARGET_POS,
     TARGET_ROT,
     Controller,
@@ -38,8 +39,8 @@ class Probe:
         """Takes and gives fields of the kernel's `Env`."""
         columns = self._tables.env_fields
         row = np.zeros(max(where.stop for where in columns.values()), np.float32)
-        command = np.zeros(COMMAND_SIZE)
-        command[:ACTION_SIZE] = action
+        command = np.zeros(JOINT_MEMORY)
+        command[[*range(ACTION_SIZE - 1), CLOSING]] = action
         command[TARGET_ROT:TARGET_POS] = self.controller.home_rots.ravel()
         defaults: dict[str, npt.ArrayLike] = {"scales": 1, "command": command}
         for name, values in (defaults | fields).items():

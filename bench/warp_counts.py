@@ -20,10 +20,11 @@ import libero_mjx as lm
 from libero_mjx._jax.tables import take
 from libero_mjx.benchmark.measure import Timeline
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
-from libero_mjx.physics.engine import SUBSTEPS
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.physics.mjx.engine import WarpScene
 
 ENVS = 8
+SUBSTEPS = ControlSettings().substeps
 _STEPS_TO_REST = 10
 
 

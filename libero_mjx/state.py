@@ -52,6 +52,10 @@ class State(struct.PyTreeNode):
 
     # Only where some task has LIBERO-PRO's move during the episode: whether that is over.
     has_moved: jax.Array | None = None
+    # What the arm's motors gave in the last substep, in N m.
+    joint_torques: jax.Array = struct.field(default_factory=lambda: np.zeros(7, np.float32))
+    # Only under `joint_position` and `joint_velocity`.
+    joint_memory: jax.Array | None = None
 
     @property
     def mass_scale(self) -> jax.Array:
@@ -87,7 +91,9 @@ def with_fault(state: State, happened: ArrayLike, cause: ArrayLike) -> State:
 
 def upgraded(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a stored state, with those that its release did not have."""
-    fields = {"has_moved": None, **fields}
+    fields = {"has_moved": None, "joint_memory": None, **fields}
+    if "steps" in fields and "joint_torques" not in fields:
+        fields["joint_torques"] = np.zeros((*np.shape(fields["steps"]), 7), np.float32)
     if "fault" in fields and "fault_cause" not in fields:
         causes = np.where(fields["fault"], Fault.UNKNOWN, Fault.NONE)
         fields["fault_cause"] = causes.astype(np.int32)

@@ -19,10 +19,9 @@ from libero.libero.envs.env_wrapper import ControlEnv, OffScreenRenderEnv  # noq
 
 
 @functools.lru_cache(maxsize=1)
-def environment(bddl: str, draws: bool = False) -> Any:
-    return ControlEnv(
-        bddl_file_name=bddl, use_camera_obs=False, has_offscreen_renderer=draws, ignore_done=True
-    )
+def environment(bddl: str, draws: bool = False, **control: Any) -> Any:
+    keywords = {"use_camera_obs": False, "has_offscreen_renderer": draws, "ignore_done": True}
+    return ControlEnv(bddl_file_name=bddl, **keywords, **control)
 
 
 def begin(env: Any, state: list[float], fixtures: dict[str, list[float]]) -> None:
@@ -51,6 +50,25 @@ def run(bddl: str, episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
             {"state": env.get_sim_state().tolist(), "success": success, "seconds": seconds}
         )
     return results
+
+
+def sense(bddl: str, episode: dict[str, Any], **control: Any) -> dict[str, list[Any]]:
+    """What the robot senses after each step. Flags are for each object."""
+    env = environment(bddl, **control)
+    begin(env, episode["state"], episode["fixtures"])
+    robot, objects, rows = env.robots[0], env.env.objects_dict.values(), []
+    for action in episode["actions"]:
+        env.step(np.array(action))
+        rows.append(
+            {
+                "joints": robot._joint_positions.tolist(),
+                "torques": robot.torques.tolist(),
+                "wrench": [*robot.ee_force, *robot.ee_torque],
+                "grasped": [env.env._check_grasp(robot.gripper, each) for each in objects],
+                "touched": [env.env.check_contact(robot.gripper, each) for each in objects],
+            }
+        )
+    return {key: [row[key] for row in rows] for key in rows[0]}
 
 
 def contacts(
@@ -166,7 +184,8 @@ def served(bddl: str, state: list[float], prompt: str, port: int, steps: int) ->
 
 
 CALLS: dict[str, Any] = {
-    call.__name__: call for call in (contacts, render, resets, run, served, time_reset, two_geoms)
+    call.__name__: call
+    for call in (contacts, render, resets, run, sense, served, time_reset, two_geoms)
 }
 
 for line in sys.stdin:

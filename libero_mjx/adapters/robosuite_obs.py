@@ -1,4 +1,4 @@
-"""robosuite's layout of the state, which every tool built on upstream inherits. Pure NumPy."""
+"""robosuite's layout of the state, which every tool built on upstream inherits."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,11 +18,12 @@ OBJECT_PARTS = {"pos": 3, "quat": 4, "to_robot0_eef_pos": 3, "to_robot0_eef_quat
 
 def robot_observation(obs: Mapping[str, Any]) -> dict[str, Any]:
     """The robot's keys in upstream's order, of one env or of a batch."""
-    joints = np.asarray(obs["arm_joint_pos"], np.float64)
+    joints = obs["arm_joint_pos"]
+    xp = joints.__array_namespace__()
     return {
         "robot0_joint_pos": joints,
-        "robot0_joint_pos_cos": np.cos(joints),
-        "robot0_joint_pos_sin": np.sin(joints),
+        "robot0_joint_pos_cos": xp.cos(joints),
+        "robot0_joint_pos_sin": xp.sin(joints),
         "robot0_joint_vel": obs["arm_joint_vel"],
         "robot0_eef_pos": obs["eef_pos"],
         "robot0_eef_quat": obs["eef_quat"],

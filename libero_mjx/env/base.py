@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from libero_mjx.faults import Fault
 from libero_mjx.render.camera import Camera, Size
+from libero_mjx.sensing.sensors import Pose, Wrench
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.varying import with_physics, with_pictures
 from libero_mjx.state import State, with_fault
@@ -20,6 +21,9 @@ class BaseEnv:
         self.engine: str = simulator.engine_name
         self.protocol: str = simulator.protocol.name
         self.camera_names: tuple[str, ...] = simulator.cameras.names
+        self.controller: str = simulator.settings.control.controller
+        self.control_freq: float = simulator.settings.control.control_freq
+        self.action_size: int = simulator.settings.control.action_size
 
     @property
     def renderer(self) -> str:
@@ -27,12 +31,13 @@ class BaseEnv:
         return self.simulator.cameras.renderer
 
     def step(self, state: State, action: ArrayLike, *, absolute: bool = False) -> State:
-        """Applies an action for 0.05 s. It never resets: after `terminated` the simulation goes on.
+        """Applies an action for one step. It never resets: after `terminated` it goes on.
 
         Args:
             state: The state of one env.
             action: Seven values in [-1, 1]: a move (1 is 0.05 m), a turn as a rotation vector
-                (1 is 0.5 rad), and the gripper (above 0 closes, below 0 opens).
+                (1 is 0.5 rad), and the gripper (above 0 closes, below 0 opens). docs/control.md
+                has the actions of the other controllers.
             absolute: As upstream's `use_delta=False`: the first six are the grip site's position
                 in the world and its orientation as a rotation vector, not scaled or clipped.
         """
@@ -46,6 +51,36 @@ class BaseEnv:
         """Works out `obs`, `goal` and `success` again, for a state that you have edited."""
         self.simulator.check_state(state, "observe takes a State")
         return self.simulator.observe(state)
+
+    def pose(self, state: State, name: str) -> Pose:
+        """Gives the position and the xyzw quaternion of an object, fixture, body or site.
+
+        Like the sensors below, it takes one state or a batch, and names are static. In a task of a
+        suite that lacks the name, the result is zeros or False.
+        """
+        return self.simulator.sensors.pose(state, name)
+
+    def touching(self, state: State, a: str, b: str) -> jax.Array:
+        """Says whether two things touch.
+
+        Each is an object, a fixture, the table or floor, `"robot"`, `"gripper"`, a body or a geom.
+        """
+        return self.simulator.sensors.touching(state, a, b)
+
+    def is_grasped(self, state: State, name: str) -> jax.Array:
+        """Says whether the pads of both fingers touch it, which is how robosuite decides."""
+        return self.simulator.sensors.is_grasped(state, name)
+
+    def contact_force(self, state: State, on: str, by: str | None = None) -> jax.Array:
+        """Gives the force that one thing puts on another, in newtons along the world's axes.
+
+        The names are those of `touching`. Without `by`, it sums all contacts.
+        """
+        return self.simulator.sensors.contact_force(state, on, by)
+
+    def wrist_wrench(self, state: State) -> Wrench:
+        """Gives the force and torque at the wrist, as robosuite's `ee_force` and `ee_torque`."""
+        return self.simulator.sensors.wrist_wrench(state)
 
     def vary(
         self,

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jax
+import mujoco
 from jax.typing import ArrayLike
 
 from libero_mjx import catalog
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.physics.settings import EngineSettings
@@ -18,6 +20,7 @@ from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.scene.scenes import warn_of_missing
+from libero_mjx.sim.extra_obs import ExtraObs, given_its_env
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -37,6 +40,9 @@ def make_suite(
     image_size: Size = 128,
     renderer: str = "auto",
     language: str | None = None,
+    controller: str = "osc_pose",
+    control_freq: float = 20,
+    extra_obs: ExtraObs | None = None,
     **engine_settings: bool | int | str | None,
 ) -> "Suite":
     """Builds one environment for a suite, a folder or a list of tasks. The rest is as in `make`."""
@@ -46,6 +52,8 @@ def make_suite(
         protocol=get_protocol(protocol),
         starts=StartSettings(bundle_root, starts, num_starts, start_seed),
         cameras=CameraSettings(cameras, image_size, renderer),
+        control=ControlSettings(controller, control_freq),
+        extra_obs=given_its_env(extra_obs, Suite),
     )
     if not settings.specs:
         raise InvalidValueError("make_suite needs at least one task.")
@@ -81,6 +89,12 @@ class Suite(BaseEnv):
     def geom_names(self) -> tuple[tuple[str, ...], ...]:
         """Names the sky and the geoms that cameras draw, for each task. It loads their meshes."""
         return self.simulator.cameras.geom_names
+
+    @property
+    def mj_models(self) -> tuple[mujoco.MjModel | None, ...]:
+        """Gives each task's scene for MuJoCo, or None for one that is `missing`."""
+        scenes = self.simulator.scenes
+        return tuple(scenes.model_of(i) if x else None for i, x in enumerate(scenes.is_loaded))
 
     def reset(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
         """Draws an initial state of the given task, or of a task that is drawn at random."""

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from libero_mjx import catalog
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import get_protocol
@@ -19,6 +20,7 @@ from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.scene.layout import layout_of
+from libero_mjx.sim.extra_obs import ExtraObs, given_its_env
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.simulator import Simulator
 from libero_mjx.sim.start_bank import StartSettings
@@ -41,6 +43,9 @@ def make(
     image_size: Size = 128,
     renderer: str = "auto",
     language: str | None = None,
+    controller: str = "osc_pose",
+    control_freq: float = 20,
+    extra_obs: ExtraObs | None = None,
     **engine_settings: bool | int | str | None,
 ) -> "Env":
     """Builds the environment of one task.
@@ -65,6 +70,10 @@ def make(
             docs/cameras.md.
         language: Where `instruction` comes from: `"file_name"`, `"bddl"` or `"without_suffix"`. See
             docs/perturbations.md.
+        controller: robosuite's `"osc_pose"`, `"osc_position"`, `"joint_position"`,
+            `"joint_velocity"` or `"joint_torque"`. See docs/control.md.
+        control_freq: Steps in a second. A protocol's settling and limit still count steps.
+        extra_obs: A pure function `(env, state)` that gives a dict of further entries of `obs`.
         **engine_settings: `max_contacts`, `sleep`, `num_threads`, `deterministic`, `graph_mode`,
             and `on_host` for a small batch beside a GPU. See docs/engines.md.
     """
@@ -74,6 +83,8 @@ def make(
         protocol=get_protocol(protocol),
         starts=StartSettings(bundle_root, starts, num_starts, start_seed),
         cameras=CameraSettings(cameras, image_size, renderer),
+        control=ControlSettings(controller, control_freq),
+        extra_obs=given_its_env(extra_obs, Env),
         masks_objects=False,
     )
     return Env(Simulator(settings))

@@ -9,10 +9,7 @@ import numpy as np
 
 from libero_mjx.env.task import Env
 from libero_mjx.errors import UnavailableError
-from libero_mjx.physics.engine import SUBSTEPS
-from libero_mjx.protocols import HOLD
 from libero_mjx.render.stage import DRAWN_GROUP, drawn_geoms, props_of, unlit_burners, visual_scene
-from libero_mjx.scene.compiler import TIMESTEP
 from libero_mjx.state import State
 
 
@@ -38,11 +35,11 @@ def show(env: Env, state: State) -> None:
         window.cam.lookat = state.obs["eef_pos"] - np.array([0, 0, 0.2])
         window.cam.distance, window.cam.azimuth, window.cam.elevation = 1.6, 180, -30
         while window.is_running():
-            due = time.monotonic() + SUBSTEPS * TIMESTEP
+            due = time.monotonic() + env.simulator.settings.control.seconds
             with window.lock():
                 data.qpos = state.qpos
                 model.geom_group[geoms] = np.where(unlit_burners(props, state.qpos), 5, DRAWN_GROUP)
                 mujoco.mj_forward(model, data)
             window.sync()
-            state = env.step(state, np.array(HOLD))
+            state = env.step(state, np.zeros(env.action_size))
             time.sleep(max(0, due - time.monotonic()))

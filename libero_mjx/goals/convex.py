@@ -29,13 +29,14 @@ class Solids(NamedTuple):
     owners: Column
 
 
-def solids_of(model: mujoco.MjModel, geoms: np.ndarray) -> Solids:
+def solids_of(model: mujoco.MjModel, geoms: np.ndarray, half_sizes: np.ndarray) -> Solids:
+    """A geom of any other kind is taken for the box around it, which has `half_sizes`."""
     box, ellipsoid = np.zeros((2, max(len(geoms), 1), 3))
     ball, is_curved = np.zeros(len(box)), np.zeros(len(box), bool)
     vertices, owners = [np.zeros((1, 3))], [0]
     for index, geom in enumerate(geoms):
         kind, size = model.geom_type[geom], model.geom_size[geom]
-        is_curved[index] = kind != _GEOM.mjGEOM_BOX
+        is_curved[index] = kind not in (_GEOM.mjGEOM_BOX, _GEOM.mjGEOM_PLANE)
         if kind == _GEOM.mjGEOM_SPHERE:
             ball[index] = size[0]
         elif kind == _GEOM.mjGEOM_CAPSULE:
@@ -50,7 +51,7 @@ def solids_of(model: mujoco.MjModel, geoms: np.ndarray) -> Solids:
             vertices.append(points[ConvexHull(points).vertices])
             owners += [index] * len(vertices[-1])
         else:
-            box[index] = size
+            box[index] = half_sizes[index]
     return Solids(is_curved, box, ellipsoid, ball, np.concatenate(vertices), np.array(owners))
 
 

@@ -5,7 +5,7 @@ same answer, at a reset too, and for sleeping objects, which have no contacts in
 Other shapes are tested exactly where their bounding boxes overlap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from libero_mjx.scene.rotations import dot, rotate
 
 # An object at rest sinks about 1e-7 m into its support, which float32 cannot resolve.
 TOLERANCE = 1e-5
+_UNDER_A_PLANE = np.array([5.0, 5.0, 0.5])  # half sizes; float32 would blur a larger box
 
 
 class Boxes(NamedTuple):
@@ -41,17 +42,18 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
 
 
 def boxes_around(model: mujoco.MjModel, frames: Frames, geoms: np.ndarray) -> Boxes:
-    boxes = [
-        Boxes(
-            frames.on_body(model.geom_bodyid[geom], model.geom_pos[geom], model.geom_quat[geom]),
-            abs(model.geom_aabb[geom, :3]) + model.geom_aabb[geom, 3:],
-            model.geom_margin[geom],
-            True,
-        )
-        for geom in geoms
-    ]
+    boxes = [_box_around(model.geom(geom), model.geom_aabb[geom], frames) for geom in geoms]
     stacked = stack_padded(boxes or [Boxes(WORLD, np.zeros(3), 0.0, False)])
-    return stacked._replace(solids=solids_of(model, geoms))
+    return stacked._replace(solids=solids_of(model, geoms, stacked.half_sizes))
+
+
+def _box_around(geom: Any, bounds: np.ndarray, frames: Frames) -> Boxes:
+    pos, half_sizes = geom.pos, abs(bounds[:3]) + bounds[3:]
+    if geom.type[0] == mujoco.mjtGeom.mjGEOM_PLANE:
+        half_sizes, down = _UNDER_A_PLANE, np.zeros(3)
+        mujoco.mju_rotVecQuat(down, half_sizes * (0, 0, -1), geom.quat)
+        pos = pos + down
+    return Boxes(frames.on_body(geom.bodyid[0], pos, geom.quat), half_sizes, geom.margin[0], True)
 
 
 def touching(

@@ -13,7 +13,7 @@ from mujoco.batch import Batch, SimulationError
 from libero_mjx._jax.tables import take
 from libero_mjx.control.controller import Controller
 from libero_mjx.faults import Fault
-from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Advanced, Physics
+from libero_mjx.physics.engine import SKIPPED, Advanced, Physics
 from libero_mjx.physics.fused.robot import drive_on_host, robot_tables
 from libero_mjx.physics.fused.tables import Tables
 from libero_mjx.physics.scaled_model import ScaledModel
@@ -28,8 +28,8 @@ class CpuEngine:
     def __init__(
         self, models: Sequence[mujoco.MjModel], controller: Controller, threads: int
     ) -> None:
-        robot = robot_tables(controller)
-        self._scenes = [_Scene(model, robot, threads) for model in models]
+        robot, substeps = robot_tables(controller), controller.settings.substeps
+        self._scenes = [_Scene(model, robot, substeps, threads) for model in models]
 
     def advance(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
         like = Advanced(physics, commands, fault=scene)
@@ -51,8 +51,8 @@ class CpuEngine:
 
 
 class _Scene:
-    def __init__(self, model: mujoco.MjModel, robot: Tables, threads: int) -> None:
-        self._model, self._robot = copy.copy(model), robot
+    def __init__(self, model: mujoco.MjModel, robot: Tables, substeps: int, threads: int) -> None:
+        self._model, self._robot, self._substeps = copy.copy(model), robot, substeps
         # A simulation that blows up must show as a fault, not come back as a fresh one.
         self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         self._scaled = ScaledModel(model)
@@ -71,7 +71,7 @@ class _Scene:
             )
             for field, values in motion:
                 field[:] = values[:, : field.shape[1]]
-            for _ in range(SUBSTEPS):
+            for _ in range(self._substeps):
                 batch.ctrl[:count] = drive_on_host(self._robot, *fields[:2], commands)
                 _substep(batch, fault)
             for field, values in motion:

@@ -12,7 +12,7 @@ from libero_mjx._warp.cuda import require_warp_on_device, warp_has_gpu
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.controller import Controller
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, suggest, unknown
-from libero_mjx.physics.engine import Engine
+from libero_mjx.physics.engine import Engine, ForceFinder
 from libero_mjx.physics.fused_limits import refusal_of_fused
 from libero_mjx.physics.mjx.buffers import default_max_contacts
 from libero_mjx.scene.compiler import LEAST_CONTACTS
@@ -38,6 +38,7 @@ class EngineSettings:
         for name in others.keys() - names:
             valid = [*names, "protocol", "bundle_root", "starts", "num_starts", "start_seed"]
             valid += ["cameras", "image_size", "renderer", "language"]
+            valid += ["controller", "control_freq", "extra_obs"]
             raise InvalidTypeError(f"Unknown argument {name!r}. {suggest(name, valid)}")
         return cls(engine, **others)
 
@@ -102,7 +103,7 @@ class EngineSettings:
                 max_contacts=self.room_for_contacts(scenes),
                 sleep=self.sleep,
                 threads=threads,
-                on_host=(self.on_host or not warp_has_gpu()) and can_call_host(),
+                on_host=self._keeps_fused_on_host,
             )
         require_warp_on_device("The engine 'mjx'")
         from libero_mjx.physics.mjx.engine import MjxEngine, MjxSettings
@@ -111,3 +112,24 @@ class EngineSettings:
         shares = shares_of(scenes.of_task[scenes.is_loaded])
         shares = shares if mixes_scenes else [1.0] * len(shares)
         return MjxEngine(scenes.models, controller, settings, shares)
+
+    def build_force_finder(self, scenes: Scenes, controller: Controller) -> ForceFinder:
+        """That of `fused` serves `mjx` too: it needs only a state, and no pool of contacts."""
+        if self.engine == "cpu" or refusal_of_fused(scenes.samples):
+            require_host("Forces in a scene that 'fused' does not run")
+            from libero_mjx.physics.cpu_forces import CpuForces
+
+            return CpuForces(scenes.models)
+        from libero_mjx.physics.fused.forces import FusedForces
+
+        return FusedForces(
+            scenes.plain_models,
+            controller,
+            max_contacts=max(self.max_contacts or 0, LEAST_CONTACTS),
+            threads=self.threads,
+            on_host=self._keeps_fused_on_host,
+        )
+
+    @property
+    def _keeps_fused_on_host(self) -> bool:
+        return (self.on_host or not warp_has_gpu()) and can_call_host()

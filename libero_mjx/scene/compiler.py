@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import TIMESTEP
 from libero_mjx.errors import LiberoError
 from libero_mjx.scene import contacts, panda
 from libero_mjx.scene.arenas import ARENAS, TABLE_HALF_SIZE, Arena, drawn_arena
@@ -14,7 +15,6 @@ from libero_mjx.scene.categories import CATEGORIES, Category
 from libero_mjx.scene.layout import Layout, fixture_pose, layout_of, region_box, workspace_regions
 from libero_mjx.scene.parts import Part, load_arena, load_parts, local_files
 
-TIMESTEP = 0.002
 _BYTES_PER_CONTACT = 8192
 LEAST_CONTACTS = 2000
 _FREE_JOINT_DAMPING = 0.0005

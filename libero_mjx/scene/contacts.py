@@ -76,3 +76,18 @@ def filter_pairs(scene: mujoco.MjSpec) -> None:
             scene.add_exclude(bodyname1=parent, bodyname2=child)
     for first, second in NEVER_TOUCH:
         scene.add_exclude(bodyname1=first, bodyname2=second)
+
+
+def colliding_pairs(model: mujoco.MjModel) -> np.ndarray:
+    """For each two geoms, whether they can. Its exclusions hold the parents and children."""
+    bodies = model.geom_bodyid
+    is_excluded = np.zeros((model.nbody, model.nbody), bool)
+    is_excluded[np.divmod(model.exclude_signature, 1 << 16)] = True
+    allowed = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    moves, welded_to = model.body_treeid[bodies] >= 0, model.body_weldid[bodies]
+    return (
+        (allowed | allowed.T)
+        & (moves[:, None] | moves)
+        & (welded_to[:, None] != welded_to)
+        & ~(is_excluded | is_excluded.T)[np.ix_(bodies, bodies)]
+    )

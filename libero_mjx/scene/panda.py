@@ -9,7 +9,10 @@ PEDESTAL_FILE = "robosuite/models/assets/mounts/rethink_mount.xml"
 
 BASE_BODY = "robot0_base"
 HAND_BODY = "robot0_right_hand"
+GRIPPER_BODY = "gripper0_right_gripper"
 GRIP_SITE = "gripper0_grip_site"
+WRIST_SITE = "gripper0_ft_frame"
+PAD_GEOMS = ("gripper0_finger1_pad_collision", "gripper0_finger2_pad_collision")
 
 # The robot's joints come first in every scene.
 ARM = slice(0, 7)

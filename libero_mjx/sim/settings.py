@@ -1,8 +1,11 @@
 """Everything that a `Simulator` is built from."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.render.cameras import CameraSettings
@@ -19,6 +22,9 @@ class SimulatorSettings:
     starts: StartSettings
     engine: EngineSettings
     cameras: CameraSettings
+    control: ControlSettings = dataclasses.field(default_factory=ControlSettings)
+    # The user's entries of `obs`, from the simulator and a state.
+    extra_obs: Callable[..., Mapping[str, Any]] | None = None
     masks_objects: bool = True  # whether `obs` holds `object_mask`
     mixes_scenes: bool = True  # whether one batch may hold several
     only: frozenset[int] | None = None  # the ids of the tasks to load, if not all

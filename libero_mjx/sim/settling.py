@@ -20,10 +20,8 @@ from libero_mjx._util.files import cache_dir, write_atomically
 from libero_mjx.errors import LiberoError
 from libero_mjx.physics.fused_limits import refusal_of_fused
 from libero_mjx.physics.settings import EngineSettings
-from libero_mjx.protocols import Protocol
 from libero_mjx.scene.compiler import LEAST_CONTACTS
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.scene.scenes import Scenes
 from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.starts.convert import Starts
 from libero_mjx.state import State
@@ -46,7 +44,7 @@ def settled_starts(simulator: "Simulator", starts: Mapping[int, Starts]) -> list
     paths, ready = {}, {}
     if protocol.settle_steps:
         version = BEHAVIOUR_VERSIONS[settings.chosen_for(scenes.samples)]
-        paths = {i: _cache_file(scenes, i, starts[i], protocol, settings, version) for i in banks}
+        paths = {i: _cache_file(simulator, i, starts[i], settings, version) for i in banks}
         ready = {i: bank for i in banks if (bank := _load(paths[i], banks[i]))}
     elif not simulator.displacements:
         ready = banks
@@ -77,7 +75,7 @@ def _settle(simulator: "Simulator", settings: EngineSettings, bank: State) -> St
     engine = settings.build(simulator.scenes, simulator.controller)
     advance = jax.jit(functools.partial(simulator.advance, engine=engine))
     arrange = jax.jit(displacements.at_start) if displacements else lambda state: state
-    action = np.tile(np.array(protocol.settle_action, np.float32), (_SETTLED_AT_ONCE, 1))
+    action = np.tile(simulator.settle_action, (_SETTLED_AT_ONCE, 1))
 
     def settle(state: State, is_real: np.ndarray) -> State:
         state = arrange(state)
@@ -89,13 +87,9 @@ def _settle(simulator: "Simulator", settings: EngineSettings, bank: State) -> St
 
 
 def _cache_file(
-    scenes: Scenes,
-    task_id: int,
-    starts: Starts,
-    protocol: Protocol,
-    settings: EngineSettings,
-    version: int,
+    simulator: "Simulator", task_id: int, starts: Starts, settings: EngineSettings, version: int
 ) -> Path:
+    scenes, protocol = simulator.scenes, simulator.protocol
     recipe = (
         version,
         mujoco.__version__,
@@ -104,6 +98,7 @@ def _cache_file(
         layout_of(scenes.specs[task_id]),
         protocol.settle_steps,
         protocol.settle_action,
+        simulator.settings.control,
         settings.engine,
         max(settings.max_contacts or 0, LEAST_CONTACTS),
         settings.sleep,

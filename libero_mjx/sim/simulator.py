@@ -17,19 +17,20 @@ from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.memory import collect_after, collect_dropped_envs
 from libero_mjx._jax.tables import pad_to, random_index, row, stack_padded
 from libero_mjx._util.forks import refuse_forked_child
-from libero_mjx.control.controller import ACTION_SIZE, Command, Controller, Gains
+from libero_mjx.control.controller import JOINTS, Command, Controller, Gains
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, OutOfRangeError, users_code
 from libero_mjx.faults import Fault
 from libero_mjx.goals.check import Goals
 from libero_mjx.goals.table import goal_table
-from libero_mjx.physics.engine import SKIPPED, SUBSTEPS, Engine, Physics, is_sound
+from libero_mjx.physics.engine import SKIPPED, Engine, is_sound, physics_of
 from libero_mjx.render.cameras import Cameras
 from libero_mjx.scene.arenas import arena_of
-from libero_mjx.scene.compiler import TIMESTEP
 from libero_mjx.scene.fixtures import FixturePoses, fixture_array
 from libero_mjx.scene.scenes import Scenes, refuse_missing
+from libero_mjx.sensing.sensors import Sensors
 from libero_mjx.sim.arguments import Index, one_index, one_key
 from libero_mjx.sim.displacements import Displacements, moves_anything
+from libero_mjx.sim.extra_obs import with_extra_obs
 from libero_mjx.sim.observation import observe, observed_in
 from libero_mjx.sim.settings import SimulatorSettings
 from libero_mjx.sim.settling import settled_starts
@@ -64,7 +65,7 @@ class Simulator:
         perturbations = [spec.perturbation for spec in self.specs]
         homed, self._home_of_task = scenes.distinct(lambda task_id: perturbations[task_id].home)
         self.controller = Controller(
-            scenes.models[0], Gains(), [perturbations[i].home for i in homed]
+            scenes.models[0], Gains(), [perturbations[i].home for i in homed], settings.control
         )
         self.displacements = (
             Displacements(scenes) if any(map(moves_anything, perturbations)) else None
@@ -73,6 +74,7 @@ class Simulator:
         self._engine = settings.engine.build(scenes, self.controller, settings.mixes_scenes)
         self.starts = StartBank(scenes, self.protocol, settings.starts)
         self.init_ids = self.starts.init_ids
+        self.settle_action = self.controller.holding(self.protocol.settle_action[-1])
 
         # Jitted, so that calls outside `jit` compile once too. See `over_envs` for the proxy.
         own = weakref.proxy(self)
@@ -105,9 +107,11 @@ class Simulator:
         """Where `is_due` is false, the state stays as it is, at almost no cost."""
         self.check_state(state, "step takes a State and then an action")
         action = jnp.asarray(action, jnp.float32)
-        if action.shape != (ACTION_SIZE,):
+        control = self.settings.control
+        control.check_absolute(absolute)
+        if action.shape != (control.action_size,):
             raise InvalidValueError(
-                f"An action must have shape ({ACTION_SIZE},), not {action.shape}. "
+                f"An action must have shape ({control.action_size},), not {action.shape}. "
                 "`step` takes one env; use jax.vmap(env.step) for a batch."
             )
         step = self._step[bool(absolute)]
@@ -135,17 +139,9 @@ class Simulator:
         """One control step of a batch, not yet observed. Faulted envs, and those not due, stay."""
         is_bad = ~_is_sound(state) | ~jnp.isfinite(action).all(axis=1)
         state = with_fault(state, is_bad & is_due, Fault.NOT_FINITE)
-        physics = Physics(
-            qpos=state.qpos,
-            qvel=state.qvel,
-            warm_start=state.warm_start,
-            # If the caller has moved something, what slept may now hang in the air.
-            sleep=jnp.where((state.sleep_stamp == sleep_stamp(state))[:, None], state.sleep, 0),
-            scales=jnp.column_stack([state.friction_scale, state.mass_scale]),
-            fixture_poses=state.fixture_poses,
-        )
-        if absolute:
-            action = action.at[:, :3].subtract(row(self._robot_positions, state.task_id))
+        # If the caller has moved something, what slept may now hang in the air.
+        is_untouched = state.sleep_stamp == sleep_stamp(state)
+        physics = physics_of(state, jnp.where(is_untouched[:, None], state.sleep, 0))
         command = Command(
             action=action,
             is_absolute=jnp.full(len(action), absolute),
@@ -153,6 +149,10 @@ class Simulator:
             home=jnp.asarray(row(self._home_of_task, state.task_id)),
             gripper=state.gripper_command,
             target_rot=state.target_rot,
+            joint_memory=state.joint_memory,
+        )
+        command = self.controller.aimed(
+            command, absolute, row(self._robot_positions, state.task_id)
         )
         runs = ~state.fault & is_due
         scene = jnp.where(runs, row(self.scenes.of_task, state.task_id), SKIPPED)
@@ -165,10 +165,12 @@ class Simulator:
             qvel=physics.qvel,
             warm_start=physics.warm_start,
             sleep=physics.sleep,
-            time=state.time + SUBSTEPS * TIMESTEP,
+            time=state.time + self.settings.control.seconds,
             target_rot=command.target_rot,
             gripper_command=command.gripper,
             just_reset=command.just_reset,
+            joint_torques=self.controller.torques_in(commands),
+            joint_memory=command.joint_memory,
         )
         moved = moved.replace(sleep_stamp=sleep_stamp(moved))
         cause = jnp.where((cause == Fault.NONE) & ~_is_sound(moved), Fault.NOT_FINITE.value, cause)
@@ -202,19 +204,19 @@ class Simulator:
         )
 
     def _settled(self, state: State) -> State:
-        action = jnp.tile(jnp.array(self.protocol.settle_action, "f4"), (len(state.qpos), 1))
+        action = jnp.tile(self.settle_action, (len(state.qpos), 1))
         if count := self.protocol.settle_steps:
             state = jax.lax.fori_loop(0, count, lambda _, s: self.advance(s, action), state)
         return state.replace(steps=jnp.zeros_like(state.steps))
 
     def _compiled(self, batched: Callable[..., State]) -> Callable[..., State]:
         """A function of a batch as one of a single env, which also draws its pictures."""
-        of_one_env, cameras = over_envs(batched), self.cameras
+        of_one_env, cameras, own = over_envs(batched), self.cameras, weakref.proxy(self)
 
         @jax.jit
         def observed(*args: State | ArrayLike) -> State:
             state = of_one_env(*args)
-            return state.replace(obs=state.obs | cameras.observe(state))
+            return with_extra_obs(own, state.replace(obs=state.obs | cameras.observe(state)))
 
         return observed
 
@@ -284,7 +286,7 @@ class Simulator:
         fixture_poses: ArrayLike,
     ) -> State:
         """As upstream's `set_init_state` leaves an env, and not yet observed."""
-        scenes = self.scenes
+        scenes, memory_size = self.scenes, self.controller.memory_size
         fields: dict = {
             "fault": np.False_,
             "fault_cause": np.int32(Fault.NONE),
@@ -303,6 +305,8 @@ class Simulator:
             "gripper_command": np.float32(0),
             "just_reset": np.True_,
             "has_moved": np.False_ if self._has_runtime_moves else None,
+            "joint_torques": np.zeros(JOINTS, np.float32),
+            "joint_memory": np.zeros(memory_size, np.float32) if memory_size else None,
         }
         return State(**UNOBSERVED, **fields)
 
@@ -342,6 +346,10 @@ class Simulator:
 
     # Reading
 
+    @functools.cached_property
+    def sensors(self) -> Sensors:
+        return Sensors(self.scenes, self.controller, self.settings.engine)
+
     def flatten(self, state: State, task_id: int) -> jax.Array:
         self._checked_task_id(operator.index(task_id))
         model = self.scenes.model_of(task_id)
@@ -352,6 +360,13 @@ class Simulator:
         if not isinstance(state, State):
             raise InvalidTypeError(f"{rule}, not {type(state).__name__}.")
         self.scenes.check_one_env(state.qpos)
+        if np.size(() if state.joint_memory is None else state.joint_memory) != (
+            self.controller.memory_size
+        ):
+            raise InvalidValueError(
+                "The state is from an env with another controller. Pass it through `flatten` and "
+                "`reset_from`."
+            )
 
     def _checked_task_id(self, task_id: ArrayLike) -> Index:
         task_id, count = one_index("task_id", task_id), len(self.specs)

@@ -16,7 +16,8 @@ from libero_mjx.sim.settings import BEHAVIOUR_VERSIONS
 from libero_mjx.state import State, upgraded
 from libero_mjx.variation import Variation
 
-FORMAT_VERSION = 2  # 1 had no `fault_cause`, and only a varied state had factors
+# 2 had no `joint_torques`. 1 had no `fault_cause` either, and only a varied state had factors.
+FORMAT_VERSION = 3
 BEHAVIOUR_VERSION = BEHAVIOUR_VERSIONS["fused"]  # a state does not say which engine made it
 MAX_BYTES = 16 << 30
 

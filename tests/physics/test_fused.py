@@ -129,10 +129,10 @@ def test_a_thread_can_step_after_the_main_one_has_returned():
 def test_a_program_on_a_gpu_gets_the_same_bits_from_the_host(monkeypatch):
     state, actions = jax.vmap(shared_env().reset_to)(np.arange(5)), random_actions(5)
     expected = jax.vmap(shared_env().step)(state, actions)
-    monkeypatch.setattr("libero_mjx.physics.fused.engine.on_cpu", lambda: False)
+    monkeypatch.setattr("libero_mjx.physics.fused.launch.on_cpu", lambda: False)
     monkeypatch.setattr("libero_mjx.physics.settings.warp_has_gpu", lambda: True)
     # Room for about two threads, so that each takes several envs.
-    monkeypatch.setattr("libero_mjx.physics.fused.engine.MOST_SCRATCH_BYTES", 2**20)
+    monkeypatch.setattr("libero_mjx.physics.fused.launch.MOST_SCRATCH_BYTES", 2**20)
     for on_host in (True, False):  # the second is the GPU's call, which Warp runs here too
         env = lm.make(shared_env().spec, engine="fused", on_host=on_host, num_threads=2)
         assert_same_bits(jax.vmap(env.step)(state, actions), expected)

@@ -1,4 +1,4 @@
-"""A state as one row of 32-bit words, which is cheap to send and to hand to JAX."""
+"""A state and its `readings` as one row of 32-bit words, which is cheap to send and to step."""
 
 from typing import Any
 
@@ -6,38 +6,31 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx.adapters.upstream.readings import readings
 from libero_mjx.state import State
 
 
 class Packing:
-    """Its methods work on NumPy's arrays and on JAX's. `unpacked` takes a batch too."""
-
     def __init__(self, like: State) -> None:
+        self.like = like
         self._leaves, self._tree = jax.tree.flatten(like)
-        ends = np.cumsum([leaf.size for leaf in self._leaves]).tolist()
-        self._columns = list(map(slice, [0, *ends], ends))
+        first = jax.eval_shape(readings, like).size
+        ends = (first + np.cumsum([leaf.size for leaf in self._leaves])).tolist()
+        self._columns = list(map(slice, [first, *ends], ends))
 
-    def blank_batch(self) -> State:
-        """One state of ones, for its shapes."""
-        ones = [np.ones((1, *like.shape), like.dtype) for like in self._leaves]
-        return jax.tree.unflatten(self._tree, ones)
-
-    def packed(self, state: State) -> Any:
-        leaves = jax.tree.leaves(state)
-        module: Any = jnp if any(isinstance(leaf, jax.Array) for leaf in leaves) else np
+    def packed(self, state: State) -> jax.Array:
+        """The readings come first."""
         parts = (
-            module.asarray(leaf, np.uint32 if like.dtype == bool else like.dtype).ravel()
-            for leaf, like in zip(leaves, self._leaves, strict=True)
+            jnp.asarray(leaf, np.uint32 if like.dtype == bool else like.dtype).ravel()
+            for leaf, like in zip(jax.tree.leaves(state), self._leaves, strict=True)
         )
-        return module.concatenate([part.view(np.uint32) for part in parts])
+        return jnp.concatenate([part.view(np.uint32) for part in (readings(state), *parts)])
 
     def unpacked(self, words: Any) -> State:
-        batch = words.shape[:-1]
+        """From NumPy's array or JAX's."""
 
         def leaf(like: Any, columns: slice) -> Any:
-            own = words[..., columns]
-            return (own != 0 if like.dtype == bool else own.view(like.dtype)).reshape(
-                batch + like.shape
-            )
+            own = words[columns]
+            return (own != 0 if like.dtype == bool else own.view(like.dtype)).reshape(like.shape)
 
         return jax.tree.unflatten(self._tree, list(map(leaf, self._leaves, self._columns)))

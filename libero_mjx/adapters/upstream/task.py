@@ -23,11 +23,12 @@ from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.adapters.upstream import model_xml
 from libero_mjx.adapters.upstream.packing import Packing
 from libero_mjx.adapters.upstream.pictures import RawCameras, TaskPictures, upstream_instances
-from libero_mjx.adapters.upstream.readings import layout, readings
+from libero_mjx.adapters.upstream.readings import layout
 from libero_mjx.adapters.upstream.scene_view import Edits, SceneView
 from libero_mjx.adapters.upstream.task_files import parsed_problem, spec_in
 from libero_mjx.bddl.spec import Predicate, TaskSpec
 from libero_mjx.control.controller import arm_terms
+from libero_mjx.control.settings import TIMESTEP
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.faults import explain
 from libero_mjx.goals.check import holds_alone
@@ -35,14 +36,12 @@ from libero_mjx.goals.table import GoalTable, goal_table
 from libero_mjx.render.camera import height_and_width
 from libero_mjx.scene import panda
 from libero_mjx.scene.arenas import arena_of
-from libero_mjx.scene.compiler import TIMESTEP
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import official_starts
 from libero_mjx.state import State
 
-# A packed state, and its `readings`.
-Snapshot = tuple[bytes, np.ndarray]
+Snapshot = bytes  # see `Packing`
 
 # Scripts may have rounded a start to float32. Any two starts are millimetres apart.
 _SAME_START = 1e-6
@@ -95,6 +94,7 @@ class _Programs:
         def step(words: jax.Array, action: jax.Array, absolute: bool, is_due: jax.Array) -> Any:
             return packing.packed(simulator.step(packing.unpacked(words), action, absolute, is_due))
 
+        self.pack = scenario.jit(packing.packed)
         self.step = scenario.jit(jax.vmap(step, (0, 0, None, 0)), static_argnums=2)
 
 
@@ -117,7 +117,7 @@ class UpstreamTask:
     def facts(self) -> dict[str, Any]:
         model, spec, bodies = self._model, self.spec, self._view.body_ids()
         home = arm_terms(model, spec.perturbation.home or panda.HOME.tolist())
-        return layout(self._programs.packing.blank_batch(), spec.object_names) | {
+        return layout(self._programs.packing.like, spec.object_names) | {
             "fixture_bodies": [bodies[name] for name in layout_of(spec).fixture_names],
             "free_bodies": [bodies[name] for name in spec.object_names],
             "instances": upstream_instances(spec),
@@ -168,8 +168,8 @@ class UpstreamTask:
         return self._snapshot(new.replace(**kept))
 
     def step(
-        self, packed: Sequence[bytes], actions: Sequence[np.ndarray], absolute: bool, size: int
-    ) -> tuple[list[bytes], np.ndarray]:
+        self, packed: Sequence[bytes], actions: Sequence[object], absolute: bool, size: int
+    ) -> list[Snapshot]:
         """The batch is filled up to `size`, since each size compiles anew."""
         count, checked = len(packed), list(map(checked_actions, actions))
         spare = size - count
@@ -178,7 +178,7 @@ class UpstreamTask:
         )
         batch = words, np.array(checked + checked[:1] * spare), absolute, np.arange(size) < count
         moved = np.asarray(self._programs.step(*batch))[:count]
-        return [row.tobytes() for row in moved], readings(self._programs.packing.unpacked(moved))
+        return [row.tobytes() for row in moved]
 
     # Reading a state
 
@@ -243,8 +243,7 @@ class UpstreamTask:
         return self._programs.packing.unpacked(np.frombuffer(packed, np.uint32))
 
     def _snapshot(self, state: State) -> Snapshot:
-        words = self._programs.packing.packed(jax.tree.map(np.asarray, state))
-        return words.tobytes(), readings(self._programs.packing.unpacked(words[None]))[0]
+        return np.asarray(self._programs.pack(state)).tobytes()
 
     def _loaded(self, flat: np.ndarray, fixture_poses: Any) -> State:
         """With the controller as a reset leaves it."""

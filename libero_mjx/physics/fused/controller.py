@@ -1,14 +1,17 @@
-"""robosuite's OSC_POSE controller and gripper, on the mass matrix and bias that physics uses."""
+"""robosuite's controllers and gripper, on the mass matrix and bias that physics uses."""
 
 import warp as wp
 
 from libero_mjx.control.controller import (
+    CLOSING,
     GRIPPER,
     HAS_TARGET,
     IS_ABSOLUTE,
     JUST_RESET,
     TARGET_POS,
     TARGET_ROT,
+    TORQUES,
+    Law,
 )
 from libero_mjx.physics.fused.algebra import (
     HALF,
@@ -29,6 +32,7 @@ from libero_mjx.physics.fused.algebra import (
 )
 from libero_mjx.physics.fused.data import Data, inlined
 from libero_mjx.physics.fused.dense import factorizer, substituter, triangle
+from libero_mjx.physics.fused.joint_controllers import joint_torques, times_mass
 from libero_mjx.physics.fused.model import (
     JOINTS,
     MASS_ENTRIES,
@@ -41,6 +45,7 @@ from libero_mjx.physics.fused.model import (
     mass_triangle,
 )
 
+_OPERATIONAL_SPACE = int(Law.OPERATIONAL_SPACE)
 _TASK_ENTRIES = 6 * 7 // 2
 _factorize, _substitute = factorizer(JOINTS, inline=True), substituter(6, inline=True)
 
@@ -61,18 +66,32 @@ def control(
     is_first_substep: bool,
 ) -> actuator_vector:
     """The actuators' inputs for one substep, not yet held to their limits."""
-    arm = _read_arm(d, controller)
-    if is_first_substep:
-        if command[JUST_RESET] != 0.0:  # robosuite's terms are still those of the home pose
-            arm = controller.home
-        memory.target = _aim(controller, command, arm.grip, memory.target.rot)
-    torques, inputs = _operational_space(controller, arm, memory.target), actuator_vector()
+    arm, torques = _read_arm(d, controller), joint_vector()
+    if is_first_substep and command[JUST_RESET] != 0.0:
+        arm = controller.home  # robosuite's terms are still those of the home pose
     for joint in range(JOINTS):
-        inputs[joint] = torques[joint] + d.bias[joint]
+        torques[joint] = d.bias[joint]
+    if controller.law == _OPERATIONAL_SPACE:
+        if is_first_substep:
+            memory.target = _aim(controller, command, arm.grip, memory.target.rot)
+        torques += _operational_space(controller, arm, memory.target)
+    else:
+        actuators = m.actuators
+        torques = joint_torques(controller.law, arm, torques, actuators, command, is_first_substep)
+    for joint in range(JOINTS):
+        command[TORQUES + joint] = float(torques[joint])
 
-    closing = real(command[6] > 0.0) - real(command[6] < 0.0)
+    closing = real(command[CLOSING] > 0.0) - real(command[CLOSING] < 0.0)
     memory.gripper = wp.clamp(memory.gripper + controller.gripper_step * closing, -ONE, ONE)
-    half_opening = HALF * (ONE - memory.gripper) * m.actuators[JOINTS].most_control
+    return with_fingers(m, torques, memory.gripper)
+
+
+@inlined
+def with_fingers(m: wp.ref[Model], torques: joint_vector, gripper: real) -> actuator_vector:
+    inputs = actuator_vector()
+    for joint in range(JOINTS):
+        inputs[joint] = torques[joint]
+    half_opening = HALF * (ONE - gripper) * m.actuators[JOINTS].most_control
     inputs[JOINTS] = half_opening
     inputs[JOINTS + 1] = -half_opening
     return inputs
@@ -153,11 +172,7 @@ def _operational_space(controller: wp.ref[Controller], arm: Arm, target: Pose) -
 
     mobility = _mobility(arm)
     wrench = _decoupled_solve(mobility, wanted) - _solve(mobility, posture @ arm.jacobian)
-    torques = arm.jacobian @ wrench
-    for i in range(JOINTS):
-        for j in range(JOINTS):
-            torques[i] += arm.mass[triangle(wp.max(i, j)) + wp.min(i, j)] * posture[j]
-    return torques
+    return times_mass(arm, posture, arm.jacobian @ wrench)
 
 
 @wp.func

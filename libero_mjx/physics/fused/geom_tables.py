@@ -18,12 +18,13 @@ from libero_mjx.physics.fused.model import (
     Vertex,
 )
 from libero_mjx.physics.fused.records import Poses, Spans, softness
+from libero_mjx.scene.contacts import colliding_pairs
 
 _PLANE_SIZE = 1e5  # the half size of the box that stands for all that is under a plane
 
 
 def geom_tables(model: mujoco.MjModel, links: Links) -> dict[str, np.ndarray]:
-    may_collide = _may_collide(model, links)
+    may_collide = colliding_pairs(model)
     ids = np.flatnonzero(may_collide.any(axis=1))
     owners = links.of_body[model.geom_bodyid[ids]]
     # The world's geoms lie far apart, so each is a cluster of its own.
@@ -85,21 +86,6 @@ def dues_of(clusters: np.ndarray, large: np.ndarray, small: np.ndarray) -> np.nd
     """How much of `Data.dues` each of these pairs of clusters takes."""
     counts = clusters["geoms"]["stop"] - clusters["geoms"]["start"]
     return counts[large] * (DUES_HEADER + counts[small])
-
-
-def _may_collide(model: mujoco.MjModel, links: Links) -> np.ndarray:
-    """For each two geoms. The scene's own exclusions hold the parents and children."""
-    bodies, owners = model.geom_bodyid, links.of_body[model.geom_bodyid]
-    is_excluded = np.zeros((model.nbody, model.nbody), bool)
-    is_excluded[np.divmod(model.exclude_signature, 1 << 16)] = True
-    allowed = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
-    moves = owners < links.world
-    return (
-        (allowed | allowed.T)
-        & (moves[:, None] | moves)
-        & (owners[:, None] != owners)
-        & ~(is_excluded | is_excluded.T)[np.ix_(bodies, bodies)]
-    )
 
 
 def _box_around(boxes: Poses, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -29,11 +29,11 @@ _CPU_FLAGS = (
     "-march=native -ffp-contract=fast -fno-vectorize -fno-slp-vectorize "
     "-mprefer-vector-width=128 -mllvm=-inline-threshold=3000"
 )
-wp.set_module_options(
-    {"enable_backward": False, "max_unroll": ISLAND_ROWS, "cpu_compiler_flags": _CPU_FLAGS}
-)
+OPTIONS = {"enable_backward": False, "max_unroll": ISLAND_ROWS, "cpu_compiler_flags": _CPU_FLAGS}
+wp.set_module_options(OPTIONS)
 
 _NOT_FINITE = int(Fault.NOT_FINITE)
+_SCENE = 0  # the first field of `Env`
 # Counters that begin at zero, by which threads share out the rows.
 _FOR_SCRATCH, _FOR_ENV, TICKETS = range(3)
 
@@ -62,23 +62,49 @@ def control_step(
     scratch: wp.array2d[int],
 ) -> None:
     """Each thread takes envs until none is left, and works on them in its own row of `scratch`."""
-    workspace = wp.address_of(scratch[_take_ticket(tickets, _FOR_SCRATCH), 0])
+    workspace = take_workspace(tickets, scratch)
+    row = take_row(tickets, envs)
+    while row < envs.shape[0]:
+        m, d, env = Model(), Data(), Env()
+        open_row(m, d, env, tables, envs[row], workspace)
+        _step(m, d, env)
+        row = take_row(tickets, envs)
+
+
+@inlined
+def take_workspace(tickets: wp.array[int], scratch: wp.array2d[int]) -> wp.uint64:
+    return wp.address_of(scratch[_take_ticket(tickets, _FOR_SCRATCH), 0])
+
+
+@inlined
+def take_row(tickets: wp.array[int], envs: wp.array2d[float]) -> int:
+    """The next one that is not skipped, or one past the last."""
     row = _take_ticket(tickets, _FOR_ENV)
     while row < envs.shape[0]:
-        scene = int(envs[row, 0])  # the first field of `Env`
-        if scene != SKIPPED:
-            m, d, env = Model(), Data(), Env()
-            directory = tables.ptr + wp.uint64(scene * DIRECTORY_BYTES)
-            open_model(m, tables.ptr, directory)
-            open_data(d, workspace, directory)
-            open_env(env, wp.address_of(envs[row, 0]), directory)
-            _step(m, d, env)
+        if int(envs[row, _SCENE]) != SKIPPED:
+            break
         row = _take_ticket(tickets, _FOR_ENV)
+    return row
+
+
+@inlined
+def open_row(
+    m: wp.ref[Model],
+    d: wp.ref[Data],
+    env: wp.ref[Env],
+    tables: wp.array[int],
+    row: wp.array[float],
+    workspace: wp.uint64,
+) -> None:
+    directory = tables.ptr + wp.uint64(int(row[_SCENE]) * DIRECTORY_BYTES)
+    open_model(m, tables.ptr, directory)
+    open_data(d, workspace, directory)
+    open_env(env, row.ptr, directory)
 
 
 @inlined
 def _step(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
-    _load(m, d, env)
+    load(m, d, env)
     memory, home = load_memory(env.command), int(env.command[HOME])
 
     for substep in range(m.option[0].substeps):
@@ -126,7 +152,7 @@ def _wake_what_is_touched(m: wp.ref[Model], d: wp.ref[Data]) -> bool:
 
 
 @inlined
-def _load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
+def load(m: wp.ref[Model], d: wp.ref[Data], env: wp.ref[Env]) -> None:
     for at in range(count_of(d.qpos)):
         d.qpos[at] = real(env.qpos[at])
     for dof in range(count_of(d.qvel)):

@@ -210,13 +210,14 @@ class Arm:
 
 @wp.struct
 class Controller:
-    """The fields of `Gains`, a home pose, and where the robot is."""
+    """The fields of `Gains`, a `Law`, a home pose, and where the robot is."""
 
     stiffness: real
     posture_stiffness: real
     metres_per_unit: real
     radians_per_unit: real
     gripper_step: real
+    law: int
     home: Arm
     base: vec3
     grip: Pose  # in the arm's last link

@@ -128,6 +128,20 @@ def _as_wrench(contact: Contact, normal: real, friction: vec4) -> spatial:
 
 
 @inlined
+def add_reaction(wrench: wp.ref[spatial], contact: Contact) -> int:
+    """Adds ∇s, which is the contact's wrench on the large cluster. Returns its zone."""
+    normal, friction = contact.normal_error, contact.friction_error
+    length = wp.length(friction)
+    zone = _zone(contact.mu, normal, length)
+    if zone == STICKING:
+        wrench += _as_wrench(contact, contact.weight * normal, contact.weight * friction)
+    elif zone == SLIDING:
+        push = _cone_weight(contact) * (normal - contact.mu * length)
+        wrench += _as_wrench(contact, push, (-push * contact.mu / length) * friction)
+    return zone
+
+
+@inlined
 def _update_gradient(m: wp.ref[Model], d: wp.ref[Data]) -> None:
     """g = M a - force + Jᵀ ∇s. It also notes the zone of each constraint."""
     for slot in range(d.island.size):
@@ -142,16 +156,7 @@ def _update_gradient(m: wp.ref[Model], d: wp.ref[Data]) -> None:
         patch = d.patches[d.island_patches[member]]
         wrench = spatial()
         for at in range(patch.contacts.start, patch.contacts.stop):
-            contact = d.contacts[at]
-            normal, friction = contact.normal_error, contact.friction_error
-            length = wp.length(friction)
-            zone = _zone(contact.mu, normal, length)
-            d.contacts[at].zone = zone
-            if zone == STICKING:
-                wrench += _as_wrench(contact, contact.weight * normal, contact.weight * friction)
-            elif zone == SLIDING:
-                push = _cone_weight(contact) * (normal - contact.mu * length)
-                wrench += _as_wrench(contact, push, (-push * contact.mu / length) * friction)
+            d.contacts[at].zone = add_reaction(wrench, d.contacts[at])
         for at in range(patch.chain.start, patch.chain.stop):
             link = m.chains[at]
             slot = d.slots[link.dof]

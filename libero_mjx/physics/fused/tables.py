@@ -37,7 +37,7 @@ def build_tables(
     sleep: bool,
     substeps: int,
 ) -> Tables:
-    env_directory, _ = lay_out(Env, _env_lengths(models), alignment=1)
+    env_directory, _ = lay_out(Env, _env_lengths(models, controller), alignment=1)
     packed, directories, scratch_bytes = PackedArrays(len(models) * DIRECTORY_BYTES), [], 0
     for model in models:
         links = Links(model)
@@ -98,13 +98,16 @@ def _controller(model: mujoco.MjModel, links: Links, controller: control.Control
         Controller,
         len(home.qpos),
         **gains,
+        law=controller.law,
         home=at_home,
         base=links.data.body(panda.BASE_BODY).xpos,
         grip=links.in_link(model.site_bodyid[grip.id], grip.xpos, grip.xmat),
     )
 
 
-def _env_lengths(models: Sequence[mujoco.MjModel]) -> dict[str, int]:
+def _env_lengths(
+    models: Sequence[mujoco.MjModel], controller: control.Controller
+) -> dict[str, int]:
     sizes = [(m.nq, m.nv, m.ntree, m.nmocap, np.sum(m.jnt_type == FREE)) for m in models]
     nq, nv, trees, fixtures, objects = np.max(sizes, axis=0).tolist()
     return dict.fromkeys(("scene", "fault"), 1) | {
@@ -114,7 +117,7 @@ def _env_lengths(models: Sequence[mujoco.MjModel]) -> dict[str, int]:
         "sleep": trees,
         "scales": 1 + objects,
         "fixture_poses": 7 * fixtures,
-        "command": control.COMMAND_SIZE,
+        "command": control.JOINT_MEMORY + controller.memory_size,
     }
 
 

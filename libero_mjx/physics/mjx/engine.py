@@ -13,7 +13,7 @@ from libero_mjx._jax.groups import by_scene
 from libero_mjx._jax.tables import pad_to
 from libero_mjx.control.controller import Controller
 from libero_mjx.faults import Fault
-from libero_mjx.physics.engine import SUBSTEPS, Advanced, Physics
+from libero_mjx.physics.engine import Advanced, Physics
 from libero_mjx.physics.fused.robot import robot_tables
 from libero_mjx.physics.fused.tables import Tables
 from libero_mjx.physics.mjx.buffers import buffers_for
@@ -42,8 +42,8 @@ class MjxEngine:
         shares: Sequence[float],
     ) -> None:
         """`shares` says what part of a batch each scene is expected to have."""
-        robot = robot_tables(controller)
-        self.scenes = [WarpScene(model, robot, settings) for model in models]
+        robot, substeps = robot_tables(controller), controller.settings.substeps
+        self.scenes = [WarpScene(model, robot, substeps, settings) for model in models]
         self._shares = shares
 
     def advance(self, scene: jax.Array, physics: Physics, commands: jax.Array) -> Advanced:
@@ -59,9 +59,11 @@ class _Loop(NamedTuple):
 
 
 class WarpScene:
-    def __init__(self, model: mujoco.MjModel, robot: Tables, settings: MjxSettings) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, robot: Tables, substeps: int, settings: MjxSettings
+    ) -> None:
         self._mj_model, self._robot = with_sleep(model) if settings.sleep else model, robot
-        self._max_contacts = settings.max_contacts
+        self._max_contacts, self._substeps = settings.max_contacts, substeps
         self._fixture_bodies = np.flatnonzero(model.body_mocapid >= 0)
         # As NumPy arrays, which unlike MJX's own are not tied to the first device.
         placed = put_model(self._mj_model, settings.deterministic, settings.graph_mode)
@@ -91,7 +93,7 @@ class WarpScene:
 
         # An env that has a fault is parked, and so is a skipped one.
         fault = jnp.where(active, start.fault, Fault.UNKNOWN.value)
-        loop = jax.lax.fori_loop(0, SUBSTEPS, substep, _Loop(data, start.commands, fault))
+        loop = jax.lax.fori_loop(0, self._substeps, substep, _Loop(data, start.commands, fault))
         data, _, fault = self._between_substeps(loop)  # for the last substep's fault
         moved = physics._replace(
             qpos=pad_to(data.qpos, physics.qpos.shape),

@@ -110,7 +110,8 @@ class Experiment:
 
 def frames_of(states: State, object_count: int) -> dict[str, np.ndarray]:
     """The numbers in a frame record, with the leading axes of `states`."""
-    objects = object_state(states.obs)[..., :object_count, :]
+    precise = {key: np.array(x, np.float64) for key, x in states.obs.items() if "rgb" not in key}
+    objects = object_state(precise)[..., :object_count, :]
     return {
         "simulation_time_seconds": np.asarray(states.time),
         "eef_position": np.asarray(states.obs["eef_pos"]),

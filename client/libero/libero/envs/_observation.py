@@ -20,7 +20,7 @@ class Pending(functools.partial):
 
 def _after_drawing(method: Callable[..., Any]) -> Any:
     def drawn_first(self: LazyObservation, *args: Any, **kwargs: Any) -> Any:
-        for key in self:
+        for key in [key for key, value in dict.items(self) if type(value) is Pending]:
             self[key]
         return method(self, *args, **kwargs)
 

@@ -74,25 +74,25 @@ class Simulation:
         for name, array in self._of_pictures.items():
             array[...] = self.task.constant("model_field", name)
 
-    def become(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def become(self, state: bytes) -> None:
+        self._snapshot = snapshot = self.task.snapshot_of(state)
         for name, array in self._of_state.items():
             array[...] = self._value_of(name, snapshot)
 
     def sample(self, key: np.ndarray) -> None:
-        self.become(Snapshot(*self.task.remote.sample(key)))
+        self.become(self.task.remote.sample(key))
         self._is_placed[:] = False
 
     def begin_at(self, flat_state: Any) -> None:
         flat, state = _numbers(flat_state), self.snapshot.state
-        self.become(Snapshot(*self.task.remote.begin(state, flat, self._is_placed)))
+        self.become(self.task.remote.begin(state, flat, self._is_placed))
 
     def set_state(self, flat_state: Any, fixture_poses: np.ndarray | None = None) -> None:
         """Within an episode: the controller's goals stay."""
         self._move(self.snapshot, _numbers(flat_state), fixture_poses)
 
     def _move(self, old: Snapshot, flat: np.ndarray, poses: np.ndarray | None) -> None:
-        self.become(Snapshot(*self.task.remote.move(old.state, flat, poses)))
+        self.become(self.task.remote.move(old.state, flat, poses))
         if poses is not None:
             self._is_placed |= (poses != self._fixture_poses(old)).any(axis=1)
 
@@ -104,7 +104,7 @@ class Simulation:
             np.hstack([self._value_of(name, old) for name in POSE_FIELDS]),
         )
         flat = np.hstack([self.task.read(old, "time"), written["qpos"], written["qvel"]])
-        self.become(old)  # so that a write that is refused is refused only once
+        self.become(old.state)  # so that a write that is refused is refused only once
         facts = self.task.facts
         # MuJoCo itself pays no heed to the model's pose of a free body.
         moved = set(np.flatnonzero((poses != before).any(axis=1)))

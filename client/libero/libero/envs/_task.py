@@ -15,7 +15,7 @@ from libero.libero._script import OWN_ROOT
 
 
 class Snapshot(NamedTuple):
-    state: bytes  # only the simulator reads it
+    state: bytes  # it begins with the values, and only the simulator reads the rest
     values: np.ndarray  # what a script can read, in the task's `columns`
 
 
@@ -45,6 +45,9 @@ class Task:
             if isinstance(answer, np.ndarray):
                 answer.flags.writeable = False
         return self._answers[key]
+
+    def snapshot_of(self, state: bytes) -> Snapshot:
+        return Snapshot(state, np.frombuffer(state, np.float32, self.facts.width).astype(float))
 
     def read(self, snapshot: Snapshot, name: str) -> np.ndarray:
         return snapshot.values[self.facts.columns[name]].copy()

@@ -18,7 +18,7 @@ from libero.libero.envs._observation import LazyObservation, observe
 from libero.libero.envs._robot import Gripper, Robot
 from libero.libero.envs._sim import Sim
 from libero.libero.envs._simulation import Simulation
-from libero.libero.envs._task import Snapshot, Task, task_in, task_of
+from libero.libero.envs._task import Task, task_in, task_of
 from libero.libero.envs.object_states import BaseObjectState, ObjectState, SiteObjectState
 
 Transition = Tuple[LazyObservation, float, bool, Dict[str, Any]]
@@ -142,14 +142,12 @@ class BDDLBaseDomain(Sealed):
         self.timestep, self.done = 0, False
         self.robots[0].controller._forget()
 
-    def _arrive(self, snapshot: Snapshot, action: np.ndarray) -> Transition:
+    def _arrive(self, state: bytes, action: np.ndarray) -> Transition:
         own = self._simulation
         self.robots[0].controller._note(own.snapshot, action)
-        own.become(snapshot)
+        own.become(state)
         if own.read("fault_cause")[0]:
-            warnings.warn(
-                own.task.remote.explain_fault(snapshot.state), RuntimeWarning, stacklevel=1
-            )
+            warnings.warn(own.task.remote.explain_fault(state), RuntimeWarning, stacklevel=1)
         self.timestep += 1
         self.done = self.timestep >= self.horizon and not self.ignore_done
         return self._observed(is_corrupted=True), self.reward(), self._check_success(), {}
@@ -203,12 +201,12 @@ def step_together(
     batches = defaultdict(list)
     for index, problem in enumerate(problems):
         batches[problem._simulation.task, not problem.robots[0].controller.use_delta].append(index)
-    moved: dict[int, Snapshot] = {}
+    moved: dict[int, bytes] = {}
     for (task, absolute), rows in batches.items():
         size = sum(problem._simulation.task is task for problem in among)
         states = [problems[row]._simulation.snapshot.state for row in rows]
-        states, values = task.remote.step(states, [arrays[row] for row in rows], absolute, size)
-        moved.update(zip(rows, map(Snapshot, states, values)))
+        own_actions = [arrays[row].tolist() for row in rows]  # lists are quicker to send
+        moved.update(zip(rows, task.remote.step(states, own_actions, absolute, size)))
     return [problem._arrive(moved[i], arrays[i]) for i, problem in enumerate(problems)]
 
 
