@@ -17,7 +17,7 @@ from bench import colliders
 from bench.settling import settling_errors
 from bench.upstream import Upstream
 from libero_mjx import catalog
-from libero_mjx.evaluation.results.tallies import grouped
+from libero_mjx._util.grouping import grouped
 from libero_mjx.scene.compiler import compile_scene, root_body
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.scene.scenes import Scenes

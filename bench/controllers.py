@@ -25,10 +25,6 @@ CASES = [ControlSettings(name) for name in CONTROLLERS] + [
 TASK, STEPS = "libero_object/0", 30
 
 
-def label_of(case: ControlSettings) -> str:
-    return f"{case.controller} at {case.control_freq} Hz"
-
-
 def actions_for(case: ControlSettings) -> np.ndarray:
     """Smooth, and at times beyond 1. They reverse halfway, so that the hand meets nothing."""
     rng = np.random.default_rng(0)
@@ -61,20 +57,22 @@ def own_motion(case: ControlSettings, engine: str) -> np.ndarray:
 
 def checks(engine: str, upstream: Upstream | None) -> Iterator[Check]:
     for case in CASES:
-        theirs = upstream_motion(upstream, case) if upstream else read_npz(RECORDED)[label_of(case)]
+        theirs = upstream_motion(upstream, case) if upstream else read_npz(RECORDED)[str(case)]
         angle, torque = abs(own_motion(case, engine) - theirs).max(axis=(1, 2))
+        # The torques count too, since those of `joint_torque` hardly overcome the joints' friction.
+        is_close = bool(angle <= 1e-3 and torque <= 0.01)
         reach = np.ptp(theirs[0], axis=0).max()
         measured = (
             f"arm within {angle:.1e} rad of a motion of {reach:.2g}, torques {torque:.1e} N m"
         )
-        yield Check(f"{label_of(case)} on {engine}", measured, "1e-3 rad", bool(angle <= 1e-3))
+        yield Check(f"{case} on {engine}", measured, "1e-3 rad, 0.01 N m", is_close)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--upstream", type=Path, required=True)
     with Upstream(parser.parse_args().upstream) as upstream:
-        motions = {label_of(case): upstream_motion(upstream, case) for case in CASES}
+        motions = {str(case): upstream_motion(upstream, case) for case in CASES}
     RECORDED.write_bytes(npz_bytes(motions))
 
 

@@ -21,10 +21,10 @@ from scipy.stats import gmean
 import libero_mjx as lm
 from bench.upstream import Upstream
 from libero_mjx._jax.machine import describe_machine
+from libero_mjx._util.grouping import grouped
 from libero_mjx._util.names import RENDERERS
 from libero_mjx.benchmark.workloads import TASKS, recorded_episode
 from libero_mjx.cli.common import print_table
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.starts.bundle import read_npz
 
 CAMERAS = ("agentview", "eye_in_hand")

@@ -49,7 +49,9 @@ def test_batches_pictures_and_odd_bits_are_kept(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*simulates differently")
-@pytest.mark.parametrize(("version", "cause"), [(1, lm.Fault.NONE), (2, lm.Fault.BAD_FACTOR)])
+@pytest.mark.parametrize(
+    ("version", "cause"), [(1, lm.Fault.NONE), (2, lm.Fault.BAD_FACTOR), (3, lm.Fault.BAD_FACTOR)]
+)
 def test_a_snapshot_of_each_format_opens(version, cause):
     """The files stay as they are: every later release must read them."""
     state, env = lm.load_snapshot(DATA / f"stored/snapshot-{version}.npz"), shared_env()
@@ -64,7 +66,7 @@ def test_a_snapshot_of_each_format_opens(version, cause):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "'format_version' is 3, and this release reads 1 to 2"),
+        ({"format_version": 4}, "'format_version' is 4, and this release reads 1 to 3"),
         ({"format_version": None}, "not a snapshot"),
         ({"qvel": None}, "lacks the key 'qvel'"),
         ({"colour": [0, 0]}, "unknown key 'colour'"),

@@ -11,9 +11,9 @@ def to_numpy(values: object) -> object:
     return values.detach().cpu() if hasattr(values, "detach") else values
 
 
-def checked_actions(actions: object, *count: int) -> np.ndarray:
+def checked_actions(actions: object, *count: int, size: int = ACTION_SIZE) -> np.ndarray:
     """From a list, or from an array of NumPy, JAX or PyTorch."""
-    shape = (*count, ACTION_SIZE)
+    shape = (*count, size)
     try:
         array = np.asarray(to_numpy(actions), np.float32)
     except (TypeError, ValueError):

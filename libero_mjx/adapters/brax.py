@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from libero_mjx._jax.batching import only_where
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, require_extra
 from libero_mjx.sim.simulator import Randomise
@@ -85,7 +84,7 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
     @property
     def action_size(self) -> int:
         """Gives the length of an action."""
-        return ACTION_SIZE
+        return self._env.action_size
 
     @property
     def backend(self) -> str:

@@ -29,13 +29,17 @@ def scenario_for(specs: Sequence[TaskSpec], num_envs: int, settings: Mapping[str
     placement = place(num_envs // passes or 1, settings)
     settings = placement.applied_to(settings)
     hashable = {key: tuple(x) if isinstance(x, list) else x for key, x in sorted(settings.items())}
-    scenario = _recent(tuple(specs), placement.all_on_host, **hashable)
+    layouts = tuple(layout_of(spec) for spec in specs if not spec.missing and not spec.origin)
+    scenario = _recent(tuple(specs), layouts, placement.all_on_host, **hashable)
     placement.announce(scenario.env.engine)
     return scenario
 
 
 @functools.lru_cache(maxsize=2)  # few, since each may hold hundreds of megabytes of textures
-def _recent(specs: tuple[TaskSpec, ...], all_on_host: bool, /, **settings: Any) -> Scenario:
+def _recent(
+    specs: tuple[TaskSpec, ...], layouts: object, all_on_host: bool, /, **settings: Any
+) -> Scenario:
+    """`layouts` is for the cache: a category can be registered anew."""
     with on_host(all_on_host):
         env = make(specs[0], **settings) if len(specs) == 1 else make_suite(specs, **settings)
     return Scenario(env, all_on_host=all_on_host)
@@ -69,7 +73,8 @@ class Episodes(Slots):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Gives the rewards, and which are terminated and truncated. A fault truncates."""
         was_running = self.running
-        self.step(checked_actions(actions, self.count), absolute=absolute)
+        size = self.scenario.env.action_size
+        self.step(checked_actions(actions, self.count, size=size), absolute=absolute)
         terminated = np.array(self.batch.state.success)
         return (
             (terminated & was_running).astype(np.float32),

@@ -13,7 +13,6 @@ from libero_mjx._jax.devices import on_host
 from libero_mjx._util.names import camera_names
 from libero_mjx.adapters.actions import checked_actions, to_numpy
 from libero_mjx.adapters.episodes import Episodes, scenario_for
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import (
     InvalidValueError,
     UnavailableError,
@@ -78,6 +77,7 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
             specs = tuple(spec for spec in specs if not spec.missing)
         refuse_missing(*specs)
         scenario = scenario_for(specs, self.num_envs, settings)
+        self.metadata["render_fps"] = scenario.env.control_freq
         specs = scenario.simulator.specs  # with the prompts that `language` has chosen
         task_ids = [env % len(specs) for env in range(num_envs)]
         limits = [scenario.simulator.max_steps[task_id] for task_id in task_ids]
@@ -98,7 +98,9 @@ class LiberoVectorEnv(gymnasium.vector.VectorEnv):
             f"{name}_rgb": _box((*self._size, 3), np.uint8) for name in self._episodes.cameras
         }
         self.single_observation_space = gymnasium.spaces.Dict(dict(sorted(spaces.items())))
-        self.single_action_space = gymnasium.spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+        self.single_action_space = gymnasium.spaces.Box(
+            -1, 1, (scenario.env.action_size,), np.float32
+        )
         batched = functools.partial(gymnasium.vector.utils.batch_space, n=num_envs)
         self.observation_space = batched(self.single_observation_space)
         self.action_space = batched(self.single_action_space)
@@ -224,7 +226,8 @@ class LiberoEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Applies an action of shape (7,)."""
-        obs, reward, terminated, truncated, info = self._batch.step(checked_actions(action)[None])
+        actions = checked_actions(action, size=self._batch._episodes.scenario.env.action_size)[None]
+        obs, reward, terminated, truncated, info = self._batch.step(actions)
         return _first(obs), float(reward[0]), bool(terminated[0]), bool(truncated[0]), _plain(info)
 
     def render(self) -> Any:
@@ -242,7 +245,10 @@ def _plain(info: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def _box(shape: tuple[int, ...], dtype: Any) -> gymnasium.spaces.Box:
-    low, high = {"u": (0, 255), "b": (0, 1), "f": (-np.inf, np.inf)}[np.dtype(dtype).kind]
+    if (kind := np.dtype(dtype).kind) in "iu":
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    else:
+        low, high = (0, 1) if kind == "b" else (-np.inf, np.inf)
     return gymnasium.spaces.Box(low, high, shape, dtype)
 
 

@@ -12,7 +12,7 @@ from libero_mjx import catalog
 from libero_mjx.adapters.episodes import Episodes, scenario_for
 from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.errors import InvalidValueError, require_extra, unknown, whole_number
 from libero_mjx.policies.host import state_vector
 from libero_mjx.protocols import IMAGE_CONVENTIONS, get_protocol
@@ -80,11 +80,11 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
         self._max_episode_steps = options.episode_length or limit
         self._options, self._is_processed = options, is_processed
         self._size = height_and_width((options.observation_height, options.observation_width))
-        self._resets = 0
+        self._resets, control = 0, ControlSettings.among(options.settings)
         self.render_mode = "rgb_array"
         self.metadata = {
             "render_modes": ["rgb_array"],
-            "render_fps": 20,
+            "render_fps": control.control_freq,
             "autoreset_mode": gymnasium.vector.AutoresetMode.DISABLED,
         }
         box = functools.partial(gymnasium.spaces.Box, -np.inf, np.inf)
@@ -98,7 +98,7 @@ class _TaskEnvs(gymnasium.vector.VectorEnv):
                 for part, shapes in _ROBOT_STATE.items()
             }
         self.single_observation_space = _nested(spaces)
-        self.single_action_space = gymnasium.spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+        self.single_action_space = gymnasium.spaces.Box(-1, 1, (control.action_size,), np.float32)
         batch_space = gymnasium.vector.utils.batch_space
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from libero_mjx.evaluation.results.tallies import grouped
+    from libero_mjx._util.grouping import grouped
     from libero_mjx.training.demonstration_files import save_demonstrations
     from libero_mjx.training.replay import load_episodes
     from libero_mjx.training.replayed_demonstrations import replay_episodes

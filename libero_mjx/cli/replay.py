@@ -28,14 +28,14 @@ def run(args: argparse.Namespace) -> int:
     from libero_mjx.env.suite import make_suite
     from libero_mjx.render.video import Film
     from libero_mjx.scene.layout import layout_of
-    from libero_mjx.training.replay import load_episodes, replay, specs_of
+    from libero_mjx.training.replay import control_for, load_episodes, replay, specs_of
 
     if args.repeats < 0:
         raise InvalidValueError(f"--repeats must be 0 or more, not {args.repeats}.")
     episodes = load_episodes(args.paths, args.task_name)
     specs = specs_of(episodes)
     with common.placed(args, len(episodes) // len(set(map(layout_of, specs)))) as settings:
-        suite = make_suite(specs, protocol="raw", **settings)
+        suite = make_suite(specs, protocol="raw", **vars(control_for(episodes)), **settings)
         film = Film(suite.simulator.cameras, args.video, args.camera, args.size)
         results = replay(suite, episodes, args.repeats, watch=film.add)
         video = film.save()

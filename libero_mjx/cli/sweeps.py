@@ -51,6 +51,7 @@ def _parsing(kind: str | range | tuple[str, ...]) -> dict[str, Any]:
         "path": {"type": Path, "metavar": "DIR"},
         "program": {"metavar": "PATH"},
         "paths": {"action": "extend", "nargs": "+", "metavar": "DIR"},
+        "number": {"type": float, "metavar": "X"},
         "numbers": {"type": common.integers},
         "switch": {"action": "store_true"},
         "cameras": {"nargs": "*", "metavar": "NAME"},

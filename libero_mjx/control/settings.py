@@ -38,6 +38,9 @@ class ControlSettings:
         object.__setattr__(self, "controller", name)
         object.__setattr__(self, "control_freq", int(rate) if rate == int(rate) else float(rate))
 
+    def __str__(self) -> str:
+        return f"{self.controller} at {self.control_freq} Hz"
+
     @classmethod
     def among(cls, settings: Mapping[str, Any]) -> "ControlSettings":
         return cls(**{name: settings[name] for name in vars(cls()) if name in settings})
@@ -55,17 +58,6 @@ class ControlSettings:
     def seconds(self) -> float:
         return self.substeps * TIMESTEP
 
-    @property
-    def takes_absolute(self) -> bool:
-        return self.controller in ("osc_pose", "osc_position", "joint_position")
-
-    def check_absolute(self, absolute: bool) -> None:
-        if absolute and not self.takes_absolute:
-            raise InvalidValueError(f"The controller {self.controller!r} has no absolute actions.")
-
     def require_default(self, user: str) -> None:
         if self != ControlSettings():
-            raise InvalidValueError(
-                f"{user} needs the controller 'osc_pose' at 20 Hz, "
-                f"not {self.controller!r} at {self.control_freq} Hz."
-            )
+            raise InvalidValueError(f"{user} needs {ControlSettings()}, not {self}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from libero_mjx._util.names import ENGINES, RENDERERS
 from libero_mjx.bddl.spec import LANGUAGES
+from libero_mjx.control.settings import CONTROLLERS
 from libero_mjx.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from libero_mjx.protocols import IMAGE_CONVENTIONS, PROTOCOLS, STARTS
 
@@ -56,7 +57,8 @@ _FROM_0, _FROM_1 = range(2**31), range(1, 2**31)
 class Options:
     """See docs/evaluation.md. None leaves a choice to the protocol or the policy.
 
-    An option that is named as a field of `Protocol` or of `EngineSettings` overrides that field.
+    An option that is named as a field of `Protocol`, or of the engine's or the controller's
+    settings, overrides that field.
     """
 
     checkpoints: Mapping[str, Any] | Sequence[str | Path] | str | Path | None = _option(
@@ -64,7 +66,7 @@ class Options:
     )
     policy_name: str | None = _option("text", "for the results; give each served model its own")
     policy_python: str | Path | None = _option("program", "another Python, which runs the function")
-    absolute: bool = _option("switch", "actions are poses of the hand, and not moves", False)
+    absolute: bool = _option("switch", "actions are targets, and not moves", False)
     policy_seed: int = _option(_FROM_0, "of a JAX policy's keys", 0, recorded=True)
     cameras: bool | str | Sequence[str] | None = _option(
         "cameras", "pictures for a function; default: both"
@@ -87,6 +89,9 @@ class Options:
     actions_per_query: int | None = _option(_FROM_1, "how many of each chunk are run")
     image_size: int | None = _option(_FROM_1, "in place of the protocol's")
     image_convention: str | None = _option(IMAGE_CONVENTIONS, "in place of the protocol's")
+
+    controller: str | None = _option(CONTROLLERS, "default: osc_pose")
+    control_freq: float | None = _option("number", "steps in a second; default: 20")
 
     renderer: str | None = _option(RENDERERS, "default: opengl under a published protocol")
     engine: str | None = _option(ENGINES, "default: auto")

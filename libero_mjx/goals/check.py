@@ -119,7 +119,7 @@ def _holds_apart_from_touch(atoms: Atom, qpos: jax.Array, fixture_poses: jax.Arr
     # Its box for In is aligned with the world's axes, and 1 cm deeper at the bottom.
     extent = abs(rotate(target_quat, atoms.half_size))
     joints = qpos[atoms.joint_addresses]
-    inside = (atoms.joint_interval[:, :1] < joints) & (joints < atoms.joint_interval[:, 1:])
+    inside = (atoms.joint_intervals[..., 0] < joints) & (joints < atoms.joint_intervals[..., 1])
 
     outcomes = {
         Test.ON_OBJECT: (offset[:, 2] >= 0) & (dot(offset[:, :2], offset[:, :2]) < 0.03**2),

@@ -96,7 +96,7 @@ def partial_credit(
     lifted = credit(subject, 1 - jnp.tanh(abs(UP_HEIGHT - subject[:, 2]) / _MOVE_METRES))
 
     # Negative inside the interval in which the atom holds.
-    joints, (low, high) = qpos[atoms.joint_addresses], atoms.joint_interval.T[..., None]
+    joints, (low, high) = qpos[atoms.joint_addresses], jnp.unstack(atoms.joint_intervals, axis=-1)
     outside = jnp.maximum(low - joints, joints - high)
     left = jnp.where(is_negated[:, None], -outside, outside) / table.joint_spans
     turned = jnp.where(left < 0, _REACH + _MOVE, credit(handles, 1 - jnp.tanh(left)))

@@ -10,9 +10,11 @@ from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec
 from libero_mjx.errors import suggest
 from libero_mjx.goals.touch import Boxes, boxes_of
+from libero_mjx.scene.categories import of_joint
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import WORLD, Frame, Frames, scalar_joints
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
+from libero_mjx.scene.parts import is_users
 
 MAX_ATOMS = 64
 UP_HEIGHT = 1.0  # metres above the floor
@@ -52,7 +54,7 @@ class Atom(NamedTuple):
     needs_touch: Column = False
     joint_addresses: Column = np.zeros(1, int)
     joint_present: Column = np.zeros(1, bool)
-    joint_interval: Column = np.zeros(2)
+    joint_intervals: Column = np.zeros((1, 2))
 
 
 class Gate(NamedTuple):
@@ -186,17 +188,23 @@ class _Resolver:
 
     def joint_state(self, atom: Atom, predicate: Predicate, subject: _Place) -> Atom:
         relation = predicate.relation.lower()
-        states = self.categories[subject.entity].joint_states if subject.entity else {}
-        if relation not in states:
+        entity = subject.entity or ""
+        states = self.categories[entity].joint_states if entity else {}
+        joints = map(self.model.joint, subject.joints)
+        intervals = {j.qposadr[0]: of_joint(states, relation, entity, j.name) for j in joints}
+        intervals = {address: ends for address, ends in intervals.items() if ends}
+        if not intervals and relation not in states:
+            is_own = entity and is_users(self.categories[entity].file)
             raise predicate.locations[1].error(
                 f"{predicate.relation} does not apply to {predicate.entity_name!r}."
+                + " It needs a joint with limits, or a range given to register_objects."
+                * bool(is_own)
             )
-        addresses = self.model.jnt_qposadr[subject.joints]
         return atom._replace(
             test=Test.ANY_JOINT if relation in ("open", "turnon") else Test.EVERY_JOINT,
-            joint_addresses=np.append(addresses, 0),
-            joint_present=np.arange(len(addresses) + 1) < len(addresses),
-            joint_interval=np.array(states[relation]),
+            joint_addresses=np.array([*intervals, 0]),
+            joint_present=np.arange(len(intervals) + 1) < len(intervals),
+            joint_intervals=np.array([*intervals.values(), (0.0, 0.0)]),
         )
 
     def place(self, predicate: Predicate, argument: int) -> _Place:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import require_extra, unknown
 from libero_mjx.policies import wire
 from libero_mjx.policies.host import Answers, Ask, HostPolicy, Observations, state_vector
@@ -60,7 +61,7 @@ class Gr00tPolicy(HostPolicy):
         self._timeout, self._retries, self.name = timeout, retries, name
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[Ask]:
+    def connect(self, action_size: int = ACTION_SIZE) -> Iterator[Ask]:
         """Opens the connections for one run. Only the evaluation calls this."""
         connections = [_Connection(address) for address in self._addresses]
 

@@ -26,7 +26,7 @@ class HostPolicy:
     # Batches in turn: while one waits for its answers, the other is simulated.
     batches_in_flight = 1
 
-    def connect(self) -> contextlib.AbstractContextManager[Ask]:
+    def connect(self, action_size: int = ACTION_SIZE) -> contextlib.AbstractContextManager[Ask]:
         """Gives the function that asks for actions, for one run. Only the evaluation calls this."""
         raise NotImplementedError
 
@@ -41,17 +41,17 @@ class CallablePolicy(HostPolicy):
         self.name = name
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[Ask]:
+    def connect(self, action_size: int = ACTION_SIZE) -> Iterator[Ask]:
         def ask(observations: Observations, wanted: int | None) -> Callable[[], Answers]:
             count = len(observations["steps"])
             with users_code():
                 result = self.function(observations)
-            chunks = self._chunks(result, count)
+            chunks = self._chunks(result, count, action_size)
             return lambda: list(chunks)
 
         yield ask
 
-    def _chunks(self, result: Any, count: int) -> np.ndarray:
+    def _chunks(self, result: Any, count: int, size: int) -> np.ndarray:
         if hasattr(result, "detach"):  # a PyTorch tensor
             result = result.detach().float().cpu()
         try:
@@ -60,11 +60,11 @@ class CallablePolicy(HostPolicy):
         except (TypeError, ValueError):
             actions = np.zeros((), np.float32)
         chunks = actions[:, None] if actions.ndim == 2 else actions
-        if chunks.shape[::2] != (count, ACTION_SIZE) or chunks.ndim != 3 or not chunks.size:
+        if chunks.shape[::2] != (count, size) or chunks.ndim != 3 or not chunks.size:
             given = actions.shape if actions.ndim else type(result).__name__
             raise InvalidValueError(
                 f"The policy {self.name} was asked about {count} envs, so it must return actions "
-                f"of shape ({count}, 7) or ({count}, H, 7), not {given}."
+                f"of shape ({count}, {size}) or ({count}, H, {size}), not {given}."
             )
         return chunks
 

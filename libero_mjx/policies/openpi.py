@@ -58,7 +58,7 @@ class OpenPiPolicy(HostPolicy):
         self._api_key, self._timeout, self._retries, self.name = api_key, timeout, retries, name
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[Ask]:
+    def connect(self, action_size: int = ACTION_SIZE) -> Iterator[Ask]:
         """Opens the connections for one run. Only the evaluation calls this."""
         addresses = self._addresses * _CONNECTIONS_PER_SERVER
         connections = [_Connection(address, self._api_key) for address in addresses]

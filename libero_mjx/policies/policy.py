@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 
 from libero_mjx._jax.tables import PyTree
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.state import State
 
@@ -23,7 +22,7 @@ class Policy:
 
     Attributes:
         act: `(params, memory, state, key) -> (memory, actions)`. The actions have shape (7,), or
-            (H, 7) for a chunk.
+            (H, 7) for a chunk. Under another controller, `action_size` takes the place of 7.
         init: `(params, state, key) -> memory`, at the start of an episode.
         params: Any pytree. It is an argument of the compiled program, not a constant in it.
         cameras: Whose upright pictures `act` finds in `state.obs`, as `<name>_rgb`.
@@ -40,14 +39,14 @@ class Policy:
     name: str | None = None
 
 
-def checked_chunk(result: PyTree) -> tuple[PyTree, jax.Array]:
-    """What `act` returned, with the actions in shape (H, 7)."""
+def checked_chunk(result: PyTree, size: int) -> tuple[PyTree, jax.Array]:
+    """What `act` returned, with the actions in shape (H, size)."""
     if not isinstance(result, tuple) or len(result) != 2:
         raise InvalidValueError("A Policy's act must return (memory, actions).")
     chunk = jnp.atleast_2d(jnp.asarray(result[1], jnp.float32))
-    if chunk.ndim != 2 or chunk.shape[1] != ACTION_SIZE or not chunk.size:
+    if chunk.ndim != 2 or chunk.shape[1] != size or not chunk.size:
         raise InvalidValueError(
-            "A Policy acts for one env, so its actions have shape (7,) or (H, 7), "
+            f"A Policy acts for one env, so its actions have shape ({size},) or (H, {size}), "
             f"not {jnp.shape(result[1])}."
         )
     return result[0], chunk

@@ -12,13 +12,23 @@ _HALF = math.sqrt(0.5)
 @dataclasses.dataclass(frozen=True)
 class Category:
     file: str
-    # The joint values for which `open`, `close`, `turnon` or `turnoff` holds.
+    # The joint values for which `open`, `close`, `turnon` or `turnoff` holds. A key such as
+    # `rail.open` is for one joint.
     joint_states: Mapping[str, Interval] = dataclasses.field(default_factory=dict, hash=False)
     # Those that the same facts draw from, in `:init`.
     joint_starts: Mapping[str, Interval] = dataclasses.field(default_factory=dict, hash=False)
     # A start turns the object by `upright` (wxyz), and then about the world's z axis.
     upright: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0)
     yaw: Interval = (math.pi, math.pi)
+    # Where the user would have the expert hold it, in its own frame with its joints at rest.
+    grasp_points: tuple[tuple[float, ...], ...] = ()
+
+
+def of_joint(
+    ranges: Mapping[str, Interval], predicate: str, entity: str, joint: str
+) -> Interval | None:
+    """From `joint_states` or `joint_starts`. `joint` is its name in the scene."""
+    return ranges.get(f"{joint.removeprefix(f'{entity}_')}.{predicate}", ranges.get(predicate))
 
 
 def _rigid(folder: str, names: str, yaw: float | Interval, **fields: Any) -> dict[str, Category]:

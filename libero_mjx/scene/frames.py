@@ -46,6 +46,7 @@ class Frames:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
         self.data = data = mujoco.MjData(model)
+        data.qpos[:] = 0
         for address in model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE]:
             data.qpos[address : address + 7] = _IDENTITY
         data.mocap_pos[:], data.mocap_quat[:] = _IDENTITY[:3], _IDENTITY[3:]

@@ -3,8 +3,6 @@
 import functools
 import math
 import os
-import re
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,11 +11,17 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, MissingFileError, suggest
 from libero_mjx.scene.arenas import ARENAS, arena_of
-from libero_mjx.scene.categories import CATEGORIES, PLUS_FILES, PLUS_YAW, PRO_CATEGORIES, Category
-from libero_mjx.scene.parts import load_parts, local_files
+from libero_mjx.scene.categories import (
+    CATEGORIES,
+    PLUS_FILES,
+    PLUS_YAW,
+    PRO_CATEGORIES,
+    Category,
+    Interval,
+)
+from libero_mjx.scene.object_files import read_category
 
 VARIABLE = "LIBERO_MJX_OBJECTS"
-_SITES = ("bottom_site", "top_site", "horizontal_radius_site")
 # Where upstream's turn of pi/2 about x leaves a HOPE object, as it stores xyzw as wxyz.
 _HOPE_UPRIGHT, _HOPE_YAW = (1.0, 0.0, 0.0, 0.0), math.pi / 2
 
@@ -29,6 +33,8 @@ def register_objects(
     *,
     upright: Sequence[float] = _HOPE_UPRIGHT,
     yaw: float | tuple[float, float] = _HOPE_YAW,
+    joints: Mapping[str, tuple[float, float]] | None = None,
+    grasp: Sequence[float] | Sequence[Sequence[float]] | None = None,
 ) -> tuple[str, ...]:
     """Lets task files in this process name new object categories, and returns the names.
 
@@ -38,12 +44,21 @@ def register_objects(
         folder: Holds `<name>/<name>.xml` for each category, or is one such folder.
         upright: A sampled start turns the object by this quaternion (wxyz),
         yaw: and then about the vertical, by this angle or by one drawn from this range (radians).
+        joints: The joint values that count as `"open"`, `"close"`, `"turnon"` or `"turnoff"`. A
+            key such as `"rail.open"` is for one joint. By default they follow from the limits.
+        grasp: A point, or several, at which the expert should hold it or its handle.
     """
     quat = _numbers(upright, (4,), "upright must be a quaternion: four numbers, wxyz")
     if not quat.any():
         raise InvalidValueError("upright must be a quaternion, and cannot be all zeros.")
     low, high = _numbers(yaw, (2,), "yaw must be an angle, or a range of two").tolist()
-    found = _read_folder(Path(folder), tuple((quat / np.linalg.norm(quat)).tolist()), (low, high))
+    if not isinstance(joints, Mapping | None):
+        raise InvalidValueError(
+            f"joints must be a dict such as {{'open': (0.1, 0.2)}}, not {joints!r}."
+        )
+    hints = dict(joints or {}) | ({} if grasp is None else {"grasp": grasp})
+    upright = tuple((quat / np.linalg.norm(quat)).tolist())
+    found = _read_folder(Path(folder), upright, (low, high), hints)
     _registered.update(found)
     return tuple(found)
 
@@ -91,7 +106,7 @@ def _not_stock(spec: TaskSpec) -> dict[str, Category]:
 def _named_by_variable(folders: str) -> dict[str, Category]:
     found: dict[str, Category] = {}
     for folder in filter(None, reversed(folders.split(os.pathsep))):  # the first wins, as in PATH
-        found |= _read_folder(Path(folder), _HOPE_UPRIGHT, (_HOPE_YAW, _HOPE_YAW))
+        found |= _read_folder(Path(folder), _HOPE_UPRIGHT, (_HOPE_YAW, _HOPE_YAW), {})
     return found
 
 
@@ -108,7 +123,7 @@ def _numbers(given: object, shape: tuple[int], rule: str) -> np.ndarray:
 
 
 def _read_folder(
-    folder: Path, upright: tuple[float, ...], yaw: tuple[float, float]
+    folder: Path, upright: tuple[float, ...], yaw: Interval, hints: Mapping[str, object]
 ) -> dict[str, Category]:
     folder = folder.expanduser().absolute()
     if not folder.is_dir():
@@ -124,42 +139,7 @@ def _read_folder(
             "replaced. Give yours another name."
         )
     return {
-        name: Category(_checked(file), upright=upright, yaw=yaw)
+        name: read_category(file, upright, yaw, hints)
         for name, file in files.items()
         if name not in stock
     }
-
-
-def _checked(path: Path) -> str:
-    """Finds now what would otherwise go wrong in the middle of a whole scene."""
-
-    def wrong(problem: str) -> InvalidValueError:
-        return InvalidValueError(f"{path}: {problem}")
-
-    file = path.as_posix()
-    if re.search(r"[\s();]", path.stem):
-        raise wrong("A task file cannot spell a name that holds a space, a bracket or ';'.")
-    (drawn,) = load_parts([file], visuals=True)
-    local_files(drawn.asset_files().values())
-    body = drawn.root.find("worldbody/body/body[@name='object']")
-    if body is None:
-        raise wrong('It needs <worldbody><body><body name="object">, as robosuite\'s objects have.')
-    for name in _SITES:
-        site = drawn.root.find(f"worldbody/body/site[@name='{name}']")
-        if site is None or len(site.get("pos", "").split()) != 3:
-            raise wrong(f'It needs <site name="{name}" pos="x y z"/> beside the body "object".')
-    kinds = {joint.get("type", "hinge") for joint in body.iter("joint")}
-    if body.find("joint") is not None or body.find(".//freejoint") is not None:
-        raise wrong('The body "object" can have no joint: the scene adds the free one.')
-    if not kinds <= {"hinge", "slide"}:
-        raise wrong("Its joints can only be hinges and slides.")
-    for section in ("tendon", "equality", "contact"):
-        if drawn.root.find(f"{section}/*") is not None:
-            warnings.warn(f"{path}: no engine reads its <{section}> section.", stacklevel=1)
-    try:
-        model = load_parts([file], visuals=False)[0].to_spec().compile()
-    except ValueError as error:
-        raise wrong(f"MuJoCo refuses it. {str(error).strip()}") from None
-    if not model.body("object").subtreemass[0] > 0:
-        raise wrong("It has no mass. It needs a geom in group 0, which is the one that collides.")
-    return file

@@ -23,7 +23,7 @@ class Part:
         except (ET.ParseError, ValueError, LookupError) as error:  # the last two: its encoding
             raise InvalidValueError(f"{file} is not valid XML: {error}.") from None
         self._inline_defaults()
-        self._name_geoms()
+        self._name_geoms_and_joints()
         if visuals and is_users(file):
             self._draw_if_invisible()
         for parent in list(self.root.iter()):
@@ -75,13 +75,16 @@ class Part:
                 for template in classes[name].findall(element.tag):
                     element.attrib = template.attrib | element.attrib
 
-    def _name_geoms(self) -> None:
+    def _name_geoms_and_joints(self) -> None:
         """robosuite numbers an object's geoms, drawn ones included, and scripts look them up."""
         geoms = self.root.findall("worldbody//body[@name='object']//geom")
         taken = {geom.get("name") for geom in self.root.iter("geom")}
         for index, geom in enumerate(geoms):
             if f"g{index}" not in taken:
                 geom.attrib.setdefault("name", f"g{index}")
+        joints = self.root.findall("worldbody//body[@name='object']//joint")
+        for index, joint in enumerate(joints, start=1):  # the scene's free joint is the 0th
+            joint.attrib.setdefault("name", f"joint{index}")
 
     def _draw_if_invisible(self) -> None:
         """Cameras see group 1 only, so a file without it shows its collision geoms."""

@@ -8,6 +8,7 @@ import numpy as np
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
+from libero_mjx.scene.contacts import colliding_pairs
 from libero_mjx.scene.frames import Frame, Frames
 from libero_mjx.scene.layout import layout_of, region_box, workspace_regions
 
@@ -67,8 +68,7 @@ class Names:
 
     @functools.cached_property
     def _collides(self) -> np.ndarray:
-        model = self.model
-        return ((model.geom_contype | model.geom_conaffinity) != 0) & (model.geom_group == 0)
+        return colliding_pairs(self.model).any(axis=1)
 
     @functools.cached_property
     def _geoms(self) -> dict[str, int]:

@@ -1,8 +1,7 @@
 """The entries of `obs` that a user adds."""
 
-import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -16,23 +15,25 @@ if TYPE_CHECKING:
 ExtraObs = Callable[[Any, State], Mapping[str, ArrayLike]]  # of an `Env` or a `Suite`
 
 
-def given_its_env(function: ExtraObs | None, face: type) -> ExtraObs | None:
-    """As a function of a simulator, since an evaluation builds its own from the same settings."""
+class BoundObs(NamedTuple):
+    """It makes its own env from a simulator, since an evaluation builds one from the settings."""
+
+    function: ExtraObs
+    face: Callable[["Simulator"], Any]
+
+
+def given_its_env(function: ExtraObs | None, face: type) -> BoundObs | None:
     if function is not None and not callable(function):
         raise InvalidTypeError(f"extra_obs must be a function (env, state), not {function!r}.")
-    return function and functools.partial(_call, function, face)
-
-
-def _call(function: ExtraObs, face: type, simulator: "Simulator", state: State) -> Any:
-    env = face(simulator)
-    with users_code():
-        return function(env, state)
+    return None if function is None else BoundObs(function, face)
 
 
 def with_extra_obs(simulator: "Simulator", state: State) -> State:
-    if simulator.settings.extra_obs is None:
+    if (extra := simulator.settings.extra_obs) is None:
         return state
-    entries = simulator.settings.extra_obs(simulator, state)
+    env = extra.face(simulator)
+    with users_code():
+        entries = extra.function(env, state)
     if not isinstance(entries, Mapping) or not all(isinstance(key, str) for key in entries):
         raise InvalidTypeError(f"extra_obs must return a dict of arrays by name, not {entries!r}.")
     if taken := entries.keys() & state.obs.keys():

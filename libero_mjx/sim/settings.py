@@ -1,14 +1,13 @@
 """Everything that a `Simulator` is built from."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
 
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.settings import ControlSettings
 from libero_mjx.physics.settings import EngineSettings
 from libero_mjx.protocols import Protocol
 from libero_mjx.render.cameras import CameraSettings
+from libero_mjx.sim.extra_obs import BoundObs
 from libero_mjx.sim.start_bank import StartSettings
 
 # An engine's goes up whenever the same calls start to give other results on it.
@@ -23,8 +22,7 @@ class SimulatorSettings:
     engine: EngineSettings
     cameras: CameraSettings
     control: ControlSettings = dataclasses.field(default_factory=ControlSettings)
-    # The user's entries of `obs`, from the simulator and a state.
-    extra_obs: Callable[..., Mapping[str, Any]] | None = None
+    extra_obs: BoundObs | None = None
     masks_objects: bool = True  # whether `obs` holds `object_mask`
     mixes_scenes: bool = True  # whether one batch may hold several
     only: frozenset[int] | None = None  # the ids of the tasks to load, if not all

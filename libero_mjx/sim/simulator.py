@@ -108,7 +108,6 @@ class Simulator:
         self.check_state(state, "step takes a State and then an action")
         action = jnp.asarray(action, jnp.float32)
         control = self.settings.control
-        control.check_absolute(absolute)
         if action.shape != (control.action_size,):
             raise InvalidValueError(
                 f"An action must have shape ({control.action_size},), not {action.shape}. "

@@ -8,6 +8,7 @@ import numpy as np
 from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Predicate, TaskSpec, owner_of
 from libero_mjx.scene import panda
+from libero_mjx.scene.categories import of_joint
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.frames import WORLD, Frame, Frames, scalar_joints
 from libero_mjx.scene.layout import extent_of, layout_of
@@ -101,12 +102,16 @@ def _joint_ranges(spec: TaskSpec, model: mujoco.MjModel) -> tuple[Column, Column
     for fact in spec.initial_state:
         name = fact.entity_name or ""
         owner = owner_of(spec, name)
-        if owner not in categories or fact.relation.lower() not in categories[owner].joint_starts:
+        relation = fact.relation.lower()
+        starts = categories[owner].joint_starts if owner in categories else {}
+        if not any(key.rpartition(".")[2] == relation for key in starts):
             continue
         body = model.body(root_body(name)).id if name == owner else _site(model, fact, 0).bodyid[0]
-        addresses = model.jnt_qposadr[scalar_joints(model, body, whole_tree=name == owner)]
-        bounds[:, addresses] = np.c_[list(categories[owner].joint_starts[fact.relation.lower()])]
-        draw[addresses] = addresses[:1]
+        joints = map(model.joint, scalar_joints(model, body, whole_tree=name == owner))
+        ranges = {j.qposadr[0]: of_joint(starts, relation, owner, j.name) for j in joints}
+        addresses = [address for address, ends in ranges.items() if ends]
+        for address in addresses:
+            bounds[:, address], draw[address] = ranges[address], addresses[0]
     return bounds[0], bounds[1], draw
 
 

@@ -16,6 +16,7 @@ from libero_mjx.errors import (
     whole_number,
 )
 from libero_mjx.state import State, upgraded
+from libero_mjx.variation import Variation
 
 FORMAT_VERSION = 1
 _MARKER = "checkpoints.json"
@@ -123,14 +124,15 @@ def _of_kind(like: Any, value: Any) -> Any:
 
 def _upgraded_state(leaves: dict[str, Any], prefix: str, like: State) -> dict[str, Any]:
     own = {name.removeprefix(prefix): x for name, x in leaves.items() if name.startswith(prefix)}
-    if "variation.values" in own or np.shape(own.get("fault", ())) != np.shape(like.fault):
+    if "joint_torques" in own or np.shape(own.get("fault", ())) != np.shape(like.fault):
         return {}
     # Only their shapes are read, and an empty array is not stored.
-    fields = upgraded(own | {"obs": like.obs, "fixture_poses": like.fixture_poses})
-    added = {
-        "fault_cause": fields.get("fault_cause"),
-        "variation.values": fields["variation"].values,
-    }
+    own |= {"obs": like.obs, "fixture_poses": like.fixture_poses}
+    if "variation.values" in own:
+        own["variation"] = Variation(own["variation.values"])
+    fields = upgraded(own)
+    added = {name: fields.get(name) for name in ("fault_cause", "joint_torques")}
+    added["variation.values"] = fields["variation"].values
     return {prefix + name: x for name, x in added.items()}
 
 

@@ -92,7 +92,8 @@ def demonstration(
     flat = np.column_stack([states.time, states.qpos[:, : model.nq], states.qvel[:, : model.nv]])
     fixtures = zip(layout_of(spec).fixture_names, np.asarray(states.fixture_poses[0]), strict=False)
     poses = {name: (pose[:3], pose[3:]) for name, pose in fixtures}
-    return Demonstration(spec, actions, flat, poses, obs | pictures, labels)
+    control = vars(env.simulator.settings.control)
+    return Demonstration(spec, actions, flat, poses, obs | pictures, labels, **control)
 
 
 class _Recorder:

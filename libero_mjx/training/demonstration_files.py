@@ -18,7 +18,12 @@ from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError, 
 from libero_mjx.scene import panda
 from libero_mjx.scene.compiler import root_body
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.training.demonstrations import Demonstration, check_demonstrations, mismatch_in
+from libero_mjx.training.demonstrations import (
+    Demonstration,
+    check_demonstrations,
+    control_of,
+    mismatch_in,
+)
 from libero_mjx.training.recorded_task import named_task, with_recorded_entities
 
 FORMAT_VERSION = 1
@@ -34,6 +39,8 @@ def save_demonstrations(path: str | Path, demonstrations: Sequence[Demonstration
     if len({demo.task for demo in demonstrations}) != 1:
         raise InvalidValueError("A file holds the demonstrations of one task, and at least one.")
     check_demonstrations(demonstrations)
+    if len({(control_of(demo), demo.absolute) for demo in demonstrations}) > 1:
+        raise InvalidValueError("A file holds actions of one kind.")
     if path.exists():
         raise InvalidValueError(f"{path} already exists.")
     with replacing(path) as partial, h5py.File(partial, "w") as file:
@@ -101,12 +108,20 @@ def _flipped(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def _description(demonstrations: Sequence[Demonstration]) -> dict[str, Any]:
-    spec = demonstrations[0].task
+    spec, control = demonstrations[0].task, control_of(demonstrations[0])
     instruction = demonstrations[0].instruction or spec.instruction
     bddl_file = f"{spec.suite_name or 'custom'}/{spec.name}.bddl"
     problem = {"problem_name": spec.problem_name.lower(), "domain_name": "robosuite"}
     env_args = {"type": 1, "env_name": spec.problem_name, "bddl_file": bddl_file} | problem
-    env_kwargs = {"robots": ["Panda"], "bddl_file_name": bddl_file, "control_freq": 20}
+    env_kwargs = {
+        "robots": ["Panda"],
+        "bddl_file_name": bddl_file,
+        "control_freq": control.control_freq,
+    }
+    env_kwargs["controller_configs"] = {
+        "type": control.controller.upper(),
+        "control_delta": not demonstrations[0].absolute,
+    }
     return {
         "format_version": FORMAT_VERSION,
         "env_name": spec.problem_name,
@@ -156,14 +171,23 @@ def _read_demo(path: Path, spec: TaskSpec, group: Any, datasets: dict[str, Any])
     }
     model = ET.fromstring(_text(group.attrs.get("model_file", "<mujoco/>")))
     spec = with_recorded_entities(spec, model, path)
-    demo = Demonstration(
-        spec, actions, states, _fixture_poses(spec, model, group.name), obs, labels
-    )
+    poses = _fixture_poses(spec, model, group.name)
+    demo = Demonstration(spec, actions, states, poses, obs, labels, **_acting(group.parent))
     if problem := mismatch_in(demo):
         raise ValueError(f"in {group.name}, {problem}")
     if not all(np.isfinite(x).all() for x in (actions, states, labels) if x is not None):
         raise ValueError(f"{group.name} holds NaN or infinity")
     return dataclasses.replace(demo, obs_after_action=_obs_after_action(demo, group))
+
+
+def _acting(data: Any) -> dict[str, Any]:
+    keywords = json.loads(data.attrs.get("env_args", "{}")).get("env_kwargs", {})
+    config = keywords.get("controller_configs") or {}
+    return {
+        "controller": config.get("type", "osc_pose").lower(),
+        "control_freq": keywords.get("control_freq", 20),
+        "absolute": not config.get("control_delta", True),
+    }
 
 
 def _obs_after_action(demo: Demonstration, group: Any) -> bool:

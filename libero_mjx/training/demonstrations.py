@@ -8,7 +8,7 @@ import numpy as np
 
 from libero_mjx._jax.tables import concatenate, take
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, unknown, whole_number
 from libero_mjx.scene.layout import layout_of
@@ -29,6 +29,7 @@ class Demonstration:
         labels: What the expert would have done, where noise was added to `actions`.
         instruction: The prompt, where it is not the task's own: in a variant, the original's.
         obs_after_action: Row t of `obs` is from after action t, as in LIBERO's own files.
+        controller, control_freq, absolute: What the actions are for, as in `make` and `step`.
     """
 
     task: TaskSpec
@@ -39,13 +40,20 @@ class Demonstration:
     labels: np.ndarray | None = None
     instruction: str | None = None
     obs_after_action: bool = False
+    controller: str = "osc_pose"
+    control_freq: float = 20
+    absolute: bool = False
+
+
+def control_of(demo: Demonstration) -> ControlSettings:
+    return ControlSettings(demo.controller, demo.control_freq)
 
 
 def mismatch_in(demo: Demonstration) -> str | None:
     """What keeps its arrays from being those of one episode, as a clause."""
-    shape = np.shape(demo.actions)
-    if shape[1:] != (ACTION_SIZE,) or not shape[0]:
-        return f"its actions have shape {shape}, not (T, {ACTION_SIZE})"
+    shape, size = np.shape(demo.actions), control_of(demo).action_size
+    if shape[1:] != (size,) or not shape[0]:
+        return f"its actions have shape {shape}, not (T, {size})"
     if np.ndim(demo.states) != 2:
         return f"its states have shape {np.shape(demo.states)}, not one row for each step"
     if demo.labels is not None and np.shape(demo.labels) != shape:
@@ -87,6 +95,8 @@ def stack_demonstrations(
         raise InvalidValueError("There are no demonstrations to stack.")
     check_demonstrations(demonstrations)
     for demo in demonstrations:
+        if control_of(demo) != simulator.settings.control:
+            raise InvalidValueError(f"A demonstration needs an env with {control_of(demo)}.")
         task_id, count = _task_id(simulator.specs, demo.task), len(demo.actions)
         pictures = {name: value for name, value in demo.obs.items() if name.endswith("_rgb")}
         lag = int(demo.obs_after_action and pairing == "aligned" and bool(pictures))

@@ -1,6 +1,5 @@
 """One episode of an evaluation as a file: its first state, whole, and its actions."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from libero_mjx._jax.tables import pad_to
+from libero_mjx._jax.tables import Column, pad_to
 from libero_mjx._util.archives import npz_bytes
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
@@ -22,11 +22,14 @@ FORMAT_VERSION = 1
 # What decides the future beside the flat state and the fixtures.
 _MEMORY = (
     "warm_start", "sleep", "sleep_stamp", "target_rot", "gripper_command", "just_reset", "init_id",
+    "steps", "joint_torques", "variation",
 )  # fmt: skip
-KEYS = (
-    "format_version", "task_file", "task_text", "absolute", "changed_by", "last_state",
-    *(f"memory/{name}" for name in (*_MEMORY, "variation")),
+_OPTIONAL_MEMORY = ("has_moved", "joint_memory")
+_NEEDED = (
+    "format_version", "task_file", "task_text", "controller", "control_freq", "absolute", "held",
+    "last_state", *(f"memory/{name}" for name in _MEMORY),
 )  # fmt: skip
+KEYS = (*_NEEDED, *(f"memory/{name}" for name in _OPTIONAL_MEMORY))
 
 
 class Sizes(NamedTuple):
@@ -37,27 +40,36 @@ class Sizes(NamedTuple):
     ntree: int
 
 
-@dataclasses.dataclass(frozen=True)
-class History:
-    """Of one episode. Its states may be padded for a suite."""
+class End(NamedTuple):
+    time: Column
+    qpos: Column
+    qvel: Column
+    success: Column
+
+    @classmethod
+    def of(cls, state: State) -> "End":
+        return cls(state.time, state.qpos, state.qvel, state.success)
+
+
+class Part(NamedTuple):
+    """An episode, or the stretch of one between two changes that a study has made."""
 
     first: State
-    actions: np.ndarray
-    last: State
-    trail: np.ndarray  # qpos now and then
+    held: Column  # a flag for each object that is put back after every step
+    actions: Column
+    end: End
 
 
 def episode_bytes(
-    spec: TaskSpec, sizes: Sizes, history: History, absolute: bool, changed_by: str
+    spec: TaskSpec, sizes: Sizes, part: Part, control: ControlSettings, absolute: bool
 ) -> bytes:
-    """`changed_by` names the study that changed the episode as it ran, if one did."""
-    first, last, actions = history.first, history.last, history.actions
+    first, held, actions, last = part
 
-    def flat(state: State) -> np.ndarray:
+    def flat(state: State | End) -> np.ndarray:
         return np.hstack([state.time, state.qpos[: sizes.nq], state.qvel[: sizes.nv]])
 
     instances = FIRST_OBJECT + len(layout_of(spec).entities)
-    memory = {name: vars(first)[name] for name in _MEMORY} | {
+    memory = {name: vars(first)[name] for name in (*_MEMORY, *_OPTIONAL_MEMORY)} | {
         "warm_start": first.warm_start[: sizes.nv],
         "sleep": first.sleep[: sizes.ntree],
         "variation": first.variation.values[: len(Variation.neutral(instances).values)],
@@ -76,8 +88,9 @@ def episode_bytes(
             "absolute": absolute,
             "success": (np.arange(len(actions)) == len(actions) - 1) & last.success,
             "last_state": flat(last),
-            "changed_by": changed_by,
-            **{f"memory/{name}": values for name, values in memory.items()},
+            "held": held[: len(spec.object_names)],
+            **vars(control),
+            **{f"memory/{name}": x for name, x in memory.items() if x is not None},
         }
     )
 
@@ -87,15 +100,10 @@ def is_of_a_run(arrays: Mapping[str, np.ndarray]) -> bool:
 
 
 def check(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    if missing := [key for key in KEYS if key not in arrays]:
+    if missing := [key for key in _NEEDED if key not in arrays]:
         raise InvalidValueError(f"{path} lacks the key {missing[0]!r}.")
     if (version := arrays["format_version"].tolist()) != FORMAT_VERSION:
         raise InvalidValueError(f"{path} has format {version!r}, and this release reads only 1.")
-    if study := str(arrays["changed_by"]):
-        raise InvalidValueError(
-            f"{path} is of the study {study!r}, which changes an episode as it runs. Its actions "
-            "alone would give another episode."
-        )
 
 
 def task_in(path: Path, arrays: Mapping[str, np.ndarray]) -> TaskSpec:
@@ -116,6 +124,8 @@ def with_memory(state: State, memory: Mapping[str, np.ndarray]) -> State:
     """`state` is from `reset_from`, and may be padded for a suite."""
     fields: dict[str, Any] = {}
     for name, values in memory.items():
+        if vars(state)[name] is None:  # another task of the run needed it
+            continue
         like = np.array(state.variation.values if name == "variation" else vars(state)[name])
         if values.dtype != like.dtype or values.ndim != like.ndim or values.size > like.size:
             raise InvalidValueError(f"Its 'memory/{name}' does not fit its task.")

@@ -1,7 +1,8 @@
 """Plays recorded episodes open loop, and says whether they still succeed and how far they drift."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -11,13 +12,14 @@ from libero_mjx import catalog
 from libero_mjx._jax.tables import stack
 from libero_mjx._util.archives import read_npz
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.control.controller import ACTION_SIZE
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, LiberoError, MissingFileError
 from libero_mjx.scene import panda
 from libero_mjx.state import State
 from libero_mjx.training import episode_files
 from libero_mjx.training.demonstration_files import MAX_STEPS, load_demonstrations
+from libero_mjx.training.demonstrations import control_of
 
 _HDF5 = (".hdf5", ".h5")
 _FIXTURE_KEYS = ("fixture_names", "fixture_pos", "fixture_quat")
@@ -33,8 +35,10 @@ class Recording:
     actions: np.ndarray
     states: np.ndarray | None  # after each action; a demonstration lacks the last
     succeeded: bool | None  # if the recording says
-    # These are known of an episode that an evaluation has kept.
+    control: ControlSettings = dataclasses.field(default_factory=ControlSettings)
     absolute: bool = False
+    # These are known of an episode that an evaluation has kept.
+    held: np.ndarray | None = None
     memory: dict[str, np.ndarray] | None = None
     last_state: np.ndarray | None = None
 
@@ -82,6 +86,8 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
             actions=demo.actions,
             states=demo.states[1:] if len(demo.states) > 1 else None,
             succeeded=True,
+            control=control_of(demo),
+            absolute=demo.absolute,
         )
         for file in files
         if file.suffix in _HDF5
@@ -116,7 +122,11 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Recor
             raise InvalidValueError(f"{path}: {key!r} holds NaN or infinity.")
         return array
 
-    init_state, actions = numbers("init_state", None), numbers("actions", None, ACTION_SIZE)
+    try:
+        control = ControlSettings.among({k: x.tolist() for k, x in arrays.items() if not x.ndim})
+    except LiberoError as error:
+        raise InvalidValueError(f"{path}: {error}") from None
+    init_state, actions = numbers("init_state", None), numbers("actions", None, control.action_size)
     if len(actions) > MAX_STEPS:
         raise InvalidValueError(f"{path}: 'actions' is longer than the limit of {MAX_STEPS} steps.")
     missing = [key for key in _FIXTURE_KEYS if key not in arrays]
@@ -130,13 +140,14 @@ def _episode(path: Path, spec: TaskSpec, arrays: dict[str, np.ndarray]) -> Recor
         poses = dict(zip(names, zip(pos, quat, strict=True), strict=True))
     states = numbers("states", len(actions), len(init_state)) if "states" in arrays else None
     succeeded = bool(numbers("success", len(actions)).any()) if "success" in arrays else None
-    recording = Recording(path, spec, init_state, poses, actions, states, succeeded)
+    recording = Recording(path, spec, init_state, poses, actions, states, succeeded, control)
     if not episode_files.is_of_a_run(arrays):
         return recording
     episode_files.check(path, arrays)
     return dataclasses.replace(
         recording,
         absolute=bool(numbers("absolute")),
+        held=numbers("held", len(spec.object_names)) != 0 if spec.object_names else None,
         memory=episode_files.memory_in(arrays),
         last_state=numbers("last_state", len(init_state)),
     )
@@ -146,6 +157,17 @@ def specs_of(episodes: Sequence[Recording]) -> list[TaskSpec]:
     return list(dict.fromkeys(episode.spec for episode in episodes))
 
 
+def control_for(episodes: Sequence[Recording]) -> ControlSettings:
+    """Of episodes that are to be played in one batch."""
+    for other in episodes:
+        if (other.control, other.absolute) != (episodes[0].control, episodes[0].absolute):
+            raise InvalidValueError(
+                f"{episodes[0].path} and {other.path} have actions of different kinds. "
+                "Replay them apart."
+            )
+    return episodes[0].control
+
+
 def first_state(suite: Suite, episode: Recording) -> State:
     try:
         task_id = suite.specs.index(episode.spec)
@@ -153,6 +175,41 @@ def first_state(suite: Suite, episode: Recording) -> State:
         return episode_files.with_memory(state, episode.memory or {})
     except LiberoError as error:
         raise InvalidValueError(f"{episode.path}: {error}") from None
+
+
+def played(suite: Suite, episodes: Sequence[Recording], repeats: int = 0) -> Iterator[State]:
+    """The batch at its start, and after each step. An episode that is over stands still."""
+    if (control := control_for(episodes)) != suite.simulator.settings.control:
+        raise InvalidValueError(f"{episodes[0].path} needs an env with {control}.")
+    state = first = stack(first_state(suite, episode) for episode in episodes)
+    held_qpos, held_qvel = stack(_held_entries(suite, episode) for episode in episodes)
+    step = jax.jit(jax.vmap(suite.simulator.step, (0, 0, None, 0)), static_argnums=2)
+    observe = jax.jit(jax.vmap(suite.observe))
+    lengths = np.array([len(episode.actions) for episode in episodes])
+    limits = lengths + [0 if episode.memory else repeats for episode in episodes]
+    yield state
+    for t in itertools.count():
+        if not (is_due := t < limits).any():
+            return
+        actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
+        state = jax.device_get(step(state, actions, episodes[0].absolute, is_due))
+        if held_qpos.any():
+            qpos = np.where(held_qpos, first.qpos, state.qpos)
+            qvel = np.where(held_qvel, 0, state.qvel)
+            state = jax.device_get(observe(state.replace(qpos=qpos, qvel=qvel)))
+        limits = np.where(state.success, lengths, limits)
+        yield state
+
+
+def _held_entries(suite: Suite, episode: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """Flags for qpos and for qvel."""
+    scenes = suite.simulator.scenes
+    model = scenes.model_of(suite.specs.index(episode.spec))
+    qpos, qvel = np.zeros(scenes.nq, bool), np.zeros(scenes.nv, bool)
+    for index in np.flatnonzero(episode.held) if episode.held is not None else ():
+        joint = model.joint(f"{episode.spec.object_names[index]}_joint0")
+        qpos[joint.qposadr + np.arange(3)] = qvel[joint.dofadr + np.arange(6)] = True
+    return qpos, qvel
 
 
 def replay(
@@ -165,25 +222,15 @@ def replay(
 
     That of an evaluation does not, since it was played here.
     """
-    if len({episode.absolute for episode in episodes}) > 1:
-        raise InvalidValueError("Replay episodes with absolute actions apart from the others.")
-    state = stack(first_state(suite, episode) for episode in episodes)
-    watch(state)
-    step = jax.jit(jax.vmap(suite.simulator.step, (0, 0, None, 0)), static_argnums=2)
     lengths = np.array([len(episode.actions) for episode in episodes])
-    limits = lengths + [0 if episode.memory else repeats for episode in episodes]
     success_step = np.zeros(len(episodes), int)
     qpos, object_pos = [], []
-    for t in range(limits.max()):
-        is_over = t >= np.where(success_step > 0, lengths, limits)
-        if is_over.all():
-            break
-        actions = np.array([e.actions[min(t, len(e.actions) - 1)] for e in episodes], np.float32)
-        state = jax.device_get(step(state, actions, episodes[0].absolute, ~is_over))
+    for t, state in enumerate(played(suite, episodes, repeats)):
         watch(state)
-        success_step[state.success & (success_step == 0)] = t + 1
-        qpos.append(state.qpos)
-        object_pos.append(state.obs["object_pos"])
+        if t:
+            success_step[state.success & (success_step == 0)] = t
+            qpos.append(state.qpos)
+            object_pos.append(state.obs["object_pos"])
 
     results = []
     for index, episode in enumerate(episodes):

@@ -1,18 +1,19 @@
 """Plays an episode of an evaluation again, and records it as a demonstration."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
+import numpy as np
 
-from libero_mjx._jax.tables import stack
+from libero_mjx._jax.tables import stack, take
+from libero_mjx._util.grouping import grouped
 from libero_mjx._util.names import camera_names
 from libero_mjx.env.suite import Suite, make_suite
-from libero_mjx.errors import InvalidValueError
 from libero_mjx.training.collect import demonstration, film
 from libero_mjx.training.demonstrations import Demonstration
-from libero_mjx.training.replay import Recording, first_state, load_episodes, specs_of
+from libero_mjx.training.replay import Recording, load_episodes, played
 
 
 def replay_episodes(
@@ -34,27 +35,25 @@ def replay_episodes(
     listed = [paths] if isinstance(paths, str | Path) else paths
     episodes = load_episodes(Path(path).expanduser() for path in listed)
     settings.setdefault("protocol", "raw")
+    episodes = [x for x in episodes if not (successes_only and x.succeeded is False)]
     demonstrations = []
-    for spec in specs_of(episodes):  # one at a time, since each has textures of its own
-        suite = make_suite([spec], **settings)
-        for episode in (episode for episode in episodes if episode.spec == spec):
-            if not (successes_only and episode.succeeded is False):
-                demo, succeeded = _recorded(suite, episode, camera_names(cameras), image_size)
-                demonstrations += [demo] * (succeeded or not successes_only)
+    # One task at a time, since each has textures of its own.
+    for (spec, control, _), group in grouped(
+        episodes, lambda x: (x.spec, x.control, x.absolute)
+    ).items():
+        suite = make_suite([spec], **vars(control) | settings)
+        for demo, succeeded in _recorded(suite, group, camera_names(cameras), image_size):
+            demonstrations += [demo] * (succeeded or not successes_only)
     return demonstrations
 
 
 def _recorded(
-    suite: Suite, episode: Recording, cameras: Sequence[str], size: int
-) -> tuple[Demonstration, bool]:
-    if episode.absolute:
-        raise InvalidValueError(
-            f"{episode.path} has absolute actions, and those of a demonstration are moves."
-        )
-    states = [jax.device_get(first_state(suite, episode))]
-    for action in episode.actions:
-        states.append(jax.device_get(suite.step(states[-1], action)))
-    before = stack(states[:-1])
-    pictures = {f"{name}_rgb": film(suite, before, name, size) for name in cameras}
-    demo = demonstration(suite, episode.spec, before, episode.actions, pictures)
-    return demo, any(state.success for state in states)
+    suite: Suite, episodes: Sequence[Recording], cameras: Sequence[str], size: int
+) -> Iterator[tuple[Demonstration, bool]]:
+    batch = stack(played(suite, episodes))
+    for index, episode in enumerate(episodes):
+        states = take(batch, np.s_[: len(episode.actions) + 1, index])
+        before = take(states, slice(-1))
+        pictures = {f"{name}_rgb": film(suite, before, name, size) for name in cameras}
+        demo = demonstration(suite, episode.spec, before, episode.actions, pictures)
+        yield dataclasses.replace(demo, absolute=episode.absolute), bool(states.success.any())

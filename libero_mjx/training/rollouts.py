@@ -70,7 +70,8 @@ def rollout(
         return state.replace(obs=state.obs | pictures)
 
     def ask(memory: PyTree, state: State, key: jax.Array) -> tuple[PyTree, jax.Array]:
-        return checked_chunk(policy.act(policy.params, memory, with_pictures(state), key))
+        result = policy.act(policy.params, memory, with_pictures(state), key)
+        return checked_chunk(result, env.action_size)
 
     init_key, key = jax.random.split(key)
     memory = policy.init(policy.params, with_pictures(state), init_key)

@@ -239,8 +239,7 @@ def test_a_simulation_that_blows_up_warns_and_stands_still(starts):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda env: make_env(controller="JOINT_POSITION"),
-        lambda env: make_env(control_freq=10),
+        lambda env: make_env(gripper_types="RethinkGripper"),
         lambda env: make_env(use_camera_obs=True, camera_segmentations="part"),
         lambda env: env.env.placement_initializer,
         lambda env: setattr(env.sim.model.opt, "timestep", 1),

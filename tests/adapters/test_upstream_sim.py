@@ -5,10 +5,11 @@ import xml.etree.ElementTree as ET
 import numpy as np
 import pytest
 from helpers import BOWL_ON_PLATE, episode_of
+from own_objects import CHEST_TASK, write_chest
 
 import libero_mjx as lm
 from libero.libero import benchmark
-from libero.libero.envs import OffScreenRenderEnv
+from libero.libero.envs import OBJECTS_DICT, OffScreenRenderEnv
 from libero.libero.envs.predicates import eval_predicate_fn
 from libero.libero.utils.utils import postprocess_model_xml
 
@@ -166,3 +167,41 @@ def test_the_arm_goes_to_the_controllers_goal(env):
         env.step(HOLD)
     np.testing.assert_allclose(controller.ee_ori_mat, controller.goal_ori, atol=0.01)
     assert env.robots[0].gripper.current_action[0] < 0
+
+
+def test_at_rest_the_wrist_carries_the_hand_and_the_motors_the_arm(env):
+    for _ in range(10):
+        env.step(HOLD)
+    assert np.linalg.norm(env.robots[0].ee_force) == pytest.approx(5.1, abs=0.05)
+    assert env.robots[0].torques[1] < -10
+
+
+def test_another_controller_at_another_rate():
+    env = make_env(controller="JOINT_POSITION", control_freq=10)
+    env.step(np.zeros(8))
+    before = env.robots[0]._joint_positions
+    env.step(np.eye(8)[0])
+    assert env.sim.data.time == pytest.approx(0.2 + SUITE.get_task_init_states(INDEX)[0][0])
+    np.testing.assert_allclose(
+        env.robots[0].controller.goal_qpos - before, np.eye(7)[0] / 20, atol=1e-6
+    )
+    assert env.env.action_spec[0].shape == (8,)
+    with pytest.raises(ValueError, match=r"shape \(8,\)"):
+        env.step(HOLD)
+
+
+def test_a_scripts_own_class_says_when_it_is_open(tmp_path, monkeypatch, own_registry):
+    class Chest:
+        def __init__(self, name):
+            self.file = str(write_chest(tmp_path) / "chest.xml")
+            self.rotation, self.rotation_axis = (0, 0), "z"
+
+        def is_open(self, qpos):
+            return qpos < -0.0123
+
+    monkeypatch.setitem(OBJECTS_DICT, "chest", Chest)
+    (file := tmp_path / "a.bddl").write_text(CHEST_TASK.format(init="", goal="(Open chest_1)"))
+    env = OffScreenRenderEnv(bddl_file_name=file, use_camera_obs=False)
+    for value, is_open in ((-0.0122, False), (-0.0124, True)):
+        env.sim.data.set_joint_qpos("chest_1_rail", value)
+        assert env.check_success() == is_open

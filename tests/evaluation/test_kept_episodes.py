@@ -81,5 +81,8 @@ def test_absolute_actions_are_poses_of_the_hand_and_replay_as_such(run, tmp_path
     assert run("replay", tmp_path)["episodes"][0]["object_drift"] == 0
     with pytest.raises(lm.LiberoError, match="absolute is true, not null"):
         lm.evaluate(BOWL_ON_PLATE, policy, **options)
-    with pytest.raises(lm.LiberoError, match="has absolute actions"):
-        training.replay_episodes(tmp_path, successes_only=False)
+    training.save_demonstrations(
+        tmp_path / "a.hdf5", training.replay_episodes(tmp_path, successes_only=False)
+    )
+    assert training.load_demonstrations(tmp_path / "a.hdf5")[0].absolute
+    assert run("replay", tmp_path / "a.hdf5")["episodes"][0]["arm_drift"] < 1e-3

@@ -129,13 +129,15 @@ def test_a_hand_over_sends_the_arm_home_and_leaves_the_objects(quirks):
     assert after.qvel[:9].all() == quirks != after.qvel[-1].all()
 
 
-def test_a_users_chain_shares_its_budget(run):
+def test_a_users_chain_shares_its_budget_and_each_skill_replays(run, tmp_path):
     words = "chains", "--policy", "expert", "--chain", BOWL_ON_TOP, OPEN_TOP, "--episodes", 2
-    results = run(*words, "--max-steps", 150, "--videos", 0)
+    results = run(*words, "--max-steps", 150, "--videos", 0, "-o", tmp_path)
     (row,) = results["study"]["chains"]
     assert (row["chain"], row["rate"], row["upper_bound"], row["dubr"]) == ("own_1", 1, 1, 0)
     steps = [one["step"] for one in results["episodes"] if one["arm"] == "chained"]
     assert min(steps) > 150
+    replayed = run("replay", tmp_path)["episodes"]
+    assert [(x["success"], x["object_drift"]) for x in replayed] == [(True, 0)] * 8
 
 
 def test_a_chain_over_two_scenes_is_refused():

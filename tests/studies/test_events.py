@@ -126,6 +126,15 @@ def test_with_a_null_event_the_arms_are_identical():
     assert [row["trigger_coverage"] for row in results.study["all_events"]] == [1, 1]
 
 
+def test_an_episode_is_kept_in_two_parts_which_replay_to_the_same_end(tmp_path, run):
+    cases = [case_of(kind) for kind in ("target_relocation", "distractor_burst")]
+    results = lm.evaluate_events(manifest_of(cases), "expert", **BRIEF, output=tmp_path)
+    replayed = run("replay", tmp_path)["episodes"]
+    assert [x["object_drift"] for x in replayed] == [0] * 6
+    assert sum(x["steps"] for x in replayed) == sum(record.step for record in results.records)
+    assert sum(x["success"] for x in replayed) == sum(r.success for r in results.records) > 0
+
+
 def test_the_expert_recovers_from_relocations_and_a_replay_does_not():
     cases = lm.generate_event_manifest(BOWL_ON_PLATE, events=["target_relocation"], episodes=3)
     policies = "expert", open_loop_replay([BOWL_ON_PLATE], 3, 200)

@@ -13,7 +13,7 @@ from libero_mjx.sim.object_state import object_state
 from libero_mjx.state import State
 
 _OF_STATE = (
-    "time", "qpos", "qvel", "fixture_poses", "target_rot", "gripper_command",
+    "time", "qpos", "qvel", "fixture_poses", "target_rot", "gripper_command", "joint_torques",
     "success", "fault_cause", "just_reset",
 )  # fmt: skip
 
@@ -22,7 +22,7 @@ def readings(state: State) -> jax.Array:
     return jnp.concatenate(list(_parts(state).values()), dtype=jnp.float32)
 
 
-def layout(like: State, object_names: Sequence[str]) -> dict[str, Any]:
+def columns_of(like: State, object_names: Sequence[str]) -> dict[str, Any]:
     """The `columns` of each name, and which names are keys of robosuite's observation."""
     widths = {name: part.size for name, part in jax.eval_shape(_parts, like).items()}
     columns = _in_turn(widths, 0)
@@ -48,6 +48,8 @@ def _parts(state: State) -> OrderedDict[str, jax.Array]:
     """JAX would sort the keys of a plain dict."""
     parts = {name: vars(state)[name] for name in _OF_STATE} | robot_observation(state.obs)
     parts["object-state"] = object_state(state.obs)
+    if state.joint_memory is not None:
+        parts["joint_memory"] = state.joint_memory
     return OrderedDict((name, part.ravel()) for name, part in parts.items())
 
 

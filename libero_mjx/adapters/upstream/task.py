@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,20 +23,20 @@ from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.adapters.upstream import model_xml
 from libero_mjx.adapters.upstream.packing import Packing
 from libero_mjx.adapters.upstream.pictures import RawCameras, TaskPictures, upstream_instances
-from libero_mjx.adapters.upstream.readings import layout
+from libero_mjx.adapters.upstream.readings import columns_of
 from libero_mjx.adapters.upstream.scene_view import Edits, SceneView
 from libero_mjx.adapters.upstream.task_files import parsed_problem, spec_in
 from libero_mjx.bddl.spec import Predicate, TaskSpec
 from libero_mjx.control.controller import arm_terms
-from libero_mjx.control.settings import TIMESTEP
+from libero_mjx.control.settings import TIMESTEP, ControlSettings
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.faults import explain
 from libero_mjx.goals.check import holds_alone
 from libero_mjx.goals.table import GoalTable, goal_table
 from libero_mjx.render.camera import height_and_width
-from libero_mjx.scene import panda
+from libero_mjx.scene import objects, panda
 from libero_mjx.scene.arenas import arena_of
-from libero_mjx.scene.layout import layout_of
+from libero_mjx.scene.layout import Layout, layout_of
 from libero_mjx.starts.convert import Starts
 from libero_mjx.starts.stored import official_starts
 from libero_mjx.state import State
@@ -45,18 +45,33 @@ Snapshot = bytes  # see `Packing`
 
 # Scripts may have rounded a start to float32. Any two starts are millimetres apart.
 _SAME_START = 1e-6
+_CONTROLLERS_MEMORY = (
+    "target_rot",
+    "gripper_command",
+    "just_reset",
+    "joint_torques",
+    "joint_memory",
+)
 _in_use: weakref.WeakValueDictionary[Any, "UpstreamTask"] = weakref.WeakValueDictionary()
 
 
-def recipe_of(bddl_file: str) -> bytes:
+class _Settings(NamedTuple):
+    engine: str
+    renderer: str
+    control: ControlSettings
+
+
+def recipe_of(bddl_file: str, controller: str, control_freq: float) -> bytes:
     """What `open_task` takes, in any process and after the file has gone."""
     engine, renderer = (os.environ.get(f"LIBERO_MJX_{x}") or "auto" for x in ("ENGINE", "RENDERER"))
-    return _shared(spec_in(Path(bddl_file)), engine, renderer).recipe
+    settings = _Settings(engine, renderer, ControlSettings(controller, control_freq))
+    return _shared(spec_in(Path(bddl_file)), settings).recipe
 
 
 def open_task(recipe: bytes) -> "UpstreamTask":
-    spec, *settings = pickle.loads(recipe)
-    return _shared(_with_mappings(spec, MappingProxyType), *settings)
+    spec, settings, categories = pickle.loads(recipe)
+    objects.restore(objects.registered() | categories)
+    return _shared(_with_mappings(spec, MappingProxyType), settings)
 
 
 def _with_mappings(spec: TaskSpec, kind: Callable[[Any], Any]) -> TaskSpec:
@@ -65,8 +80,9 @@ def _with_mappings(spec: TaskSpec, kind: Callable[[Any], Any]) -> TaskSpec:
     return dataclasses.replace(spec, **fields)
 
 
-def _shared(*key: Any) -> "UpstreamTask":
+def _shared(spec: TaskSpec, settings: _Settings) -> "UpstreamTask":
     refuse_forked_child()
+    key = spec, settings, layout_of(spec)  # a category can be registered anew
     task = _in_use[key] = _in_use.get(key) or _recent(*key)
     return task
 
@@ -74,9 +90,10 @@ def _shared(*key: Any) -> "UpstreamTask":
 class _Programs:
     """What is compiled for some tasks that have one scene and one look."""
 
-    def __init__(self, specs: tuple[TaskSpec, ...], engine: str, renderer: str) -> None:
-        settings = {"engine": engine, "protocol": "raw", "starts": "sampled"}
-        scenario = scenario_for(specs, 1, settings)  # scripts' vector envs are small too
+    def __init__(self, specs: tuple[TaskSpec, ...], settings: _Settings, _: Layout) -> None:
+        engine, renderer, control = settings
+        keywords = {"engine": engine, "protocol": "raw", "starts": "sampled", **vars(control)}
+        scenario = scenario_for(specs, 1, keywords)  # scripts' vector envs are small too
         self.simulator = simulator = scenario.simulator
         self.all_on_host = scenario.all_on_host
         self.cameras = RawCameras(simulator.scenes, renderer, simulator.settings.engine.threads)
@@ -99,12 +116,13 @@ class _Programs:
 
 
 class UpstreamTask:
-    def __init__(self, spec: TaskSpec, engine: str, renderer: str) -> None:
+    def __init__(self, spec: TaskSpec, settings: _Settings, layout: Layout) -> None:
         self.spec, family = spec, catalog.family_of(spec)
-        self._settings = engine, renderer
-        self.recipe = pickle.dumps((_with_mappings(spec, dict), *self._settings))
+        self._settings, used = settings, spec.entity_categories.values()
+        categories = {name: x for name, x in objects.registered().items() if name in used}
+        self.recipe = pickle.dumps((_with_mappings(spec, dict), settings, categories))
         self._id = np.int32(family.index(spec))
-        self._programs = programs = _recent_programs(family, engine, renderer)
+        self._programs = programs = _recent_programs(family, settings, layout)
         self._model = programs.simulator.scenes.models[0]
         self._view = view = SceneView(spec, self._model, lambda: programs.cameras.model)
         self._pictures = TaskPictures(spec, programs.cameras, view)
@@ -117,12 +135,13 @@ class UpstreamTask:
     def facts(self) -> dict[str, Any]:
         model, spec, bodies = self._model, self.spec, self._view.body_ids()
         home = arm_terms(model, spec.perturbation.home or panda.HOME.tolist())
-        return layout(self._programs.packing.like, spec.object_names) | {
+        return columns_of(self._programs.packing.like, spec.object_names) | {
             "fixture_bodies": [bodies[name] for name in layout_of(spec).fixture_names],
             "free_bodies": [bodies[name] for name in spec.object_names],
             "instances": upstream_instances(spec),
             "home_position": home.grip_pos + arena_of(spec).robot_pos,
             "timestep": TIMESTEP,
+            "action_size": self._settings.control.action_size,
         }
 
     def parts(self) -> dict[str, Any]:
@@ -164,14 +183,15 @@ class UpstreamTask:
         if poses is not None and not (np.isfinite(poses).all() and poses[:, 3:].any(1).all()):
             raise InvalidValueError("A fixture's pose holds NaN or an infinity, or has no turn.")
         new = self._loaded(self._checked(flat_state), old.fixture_poses if poses is None else poses)
-        kept = {name: vars(old)[name] for name in ("target_rot", "gripper_command", "just_reset")}
+        kept = {name: vars(old)[name] for name in _CONTROLLERS_MEMORY}
         return self._snapshot(new.replace(**kept))
 
     def step(
         self, packed: Sequence[bytes], actions: Sequence[object], absolute: bool, size: int
     ) -> list[Snapshot]:
         """The batch is filled up to `size`, since each size compiles anew."""
-        count, checked = len(packed), list(map(checked_actions, actions))
+        count, width = len(packed), self._settings.control.action_size
+        checked = [checked_actions(action, size=width) for action in actions]
         spare = size - count
         words = np.frombuffer(b"".join([*packed, *[packed[0]] * spare]), np.uint32).reshape(
             size, -1
@@ -206,6 +226,13 @@ class UpstreamTask:
     def grip_matrix(self, packed: bytes) -> np.ndarray:
         return grip_matrix(np.asarray(self._state(packed).obs["eef_quat"]))
 
+    def wrist_wrench(self, packed: bytes) -> np.ndarray:
+        """The force, and then the torque."""
+        with on_host(self._programs.all_on_host):
+            return np.array(
+                self._programs.simulator.sensors.wrist_wrench(self._state(packed)), float
+            )
+
     def holds(self, packed: bytes, relation: str, names: Sequence[str]) -> bool:
         places = (self.spec.problem_location,) * (1 + len(names))
         atom, state = Predicate(relation, tuple(names), places), self._state(packed)
@@ -236,7 +263,7 @@ class UpstreamTask:
     def read_model_xml(self, text: str | bytes) -> tuple[bytes, np.ndarray, Edits]:
         """The recipe of the task with the model's objects, its fixtures' poses and its cameras."""
         spec = model_xml.task_in(root := model_xml.parse(text), self.spec)
-        poses, task = model_xml.fixture_poses_in(root, spec), _shared(spec, *self._settings)
+        poses, task = model_xml.fixture_poses_in(root, spec), _shared(spec, self._settings)
         return task.recipe, poses, model_xml.cameras_in(root, task._view.drawn)
 
     def _state(self, packed: bytes) -> State:

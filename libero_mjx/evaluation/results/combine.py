@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx._util.files import writing
+from libero_mjx._util.grouping import grouped
 from libero_mjx.errors import InvalidValueError
 from libero_mjx.evaluation.results.folder import (
     RunFolder,
@@ -19,7 +20,6 @@ from libero_mjx.evaluation.results.records import TRIED_AGAIN, Record
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.results.statistics import paired
-from libero_mjx.evaluation.results.tallies import grouped
 
 
 def merge_results(

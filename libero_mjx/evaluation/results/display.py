@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION
 from libero_mjx.evaluation.results.results import Results, study_of
-from libero_mjx.evaluation.results.tallies import Rows, grouped
+from libero_mjx.evaluation.results.tallies import Rows
 from libero_mjx.protocols import stock_suite
 
 # Columns that hold a share, which is shown in per cent.
@@ -91,6 +92,7 @@ def conditions(results: Results) -> dict[str, str]:
         f"varied by {settings.get('randomise')}": settings.get("randomise"),
         "starts from a bundle_root": settings.get("bundles"),
         "prompts from :language": settings.get("language") == "bddl" and not on_forks,
+        str(settings.get("control")): settings.get("control"),
         "absolute actions": settings.get("absolute"),
         f"{queried} actions a query": queried,
     }

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from libero_mjx import catalog
+from libero_mjx._util.grouping import grouped
 from libero_mjx.errors import InvalidValueError, unknown
 from libero_mjx.evaluation.results.folder import load_results
 from libero_mjx.evaluation.results.results import Results
-from libero_mjx.evaluation.results.tallies import grouped, tally
+from libero_mjx.evaluation.results.tallies import tally
 
 _USUAL = {
     "libero_spatial": "Spatial",

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import Record
-from libero_mjx.evaluation.results.tallies import Rows, Study, Tables, grouped, not_run_rows, tally
+from libero_mjx.evaluation.results.tallies import Rows, Study, Tables, not_run_rows, tally
 from libero_mjx.perturbations.plus_names import CATEGORIES
 from libero_mjx.protocols import stock_suite
 

@@ -13,12 +13,12 @@ from typing import Any
 import jinja2
 
 from libero_mjx._util.files import write_atomically, write_json
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results import display
 from libero_mjx.evaluation.results.folder import FORMAT_VERSION
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.results.stalls import stalls
-from libero_mjx.evaluation.results.tallies import grouped
 
 _MOST_LISTED = 200
 
@@ -35,7 +35,7 @@ def clip_path(folder: Path, record: Record) -> Path:
     return folder / "clips" / f"{digest[:20]}.webp"
 
 
-def episode_path(folder: Path, record: Record) -> Path:
+def episode_path(folder: Path, record: Record, part: int = 0) -> Path:
     """`episodes/TASK/seed_N.npz`, with a hash for whatever cannot be spelt in a path."""
 
     def spelt(text: str, *more: str) -> str:
@@ -44,7 +44,9 @@ def episode_path(folder: Path, record: Record) -> Path:
         return plain if plain == text and not any(more) else f"{plain}_{digest}"
 
     name = spelt(f"seed_{record.seed}", record.case, record.checkpoint, record.arm)
-    return folder / "episodes" / spelt(record.task) / f"{name}.npz"
+    return (
+        folder / "episodes" / spelt(record.task) / f"{name}{f'.part_{part + 1}' * bool(part)}.npz"
+    )
 
 
 def _csv(results: Results) -> str:

@@ -7,8 +7,9 @@ import pkgutil
 from collections.abc import Iterable
 from typing import Any
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import Record
-from libero_mjx.evaluation.results.tallies import Rows, Study, grouped, tally
+from libero_mjx.evaluation.results.tallies import Rows, Study, tally
 
 # By name, since the studies build on this module.
 _STUDIES = {

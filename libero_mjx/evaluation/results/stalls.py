@@ -1,7 +1,8 @@
 """Which parts of its goal a task's failed episodes never reach, and which they lose again."""
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.results import Results
-from libero_mjx.evaluation.results.tallies import Rows, grouped
+from libero_mjx.evaluation.results.tallies import Rows
 
 
 def stalls(results: Results) -> Rows:

@@ -1,8 +1,8 @@
 """Counts records."""
 
 import collections
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import ratio, wilson
@@ -10,8 +10,6 @@ from libero_mjx.evaluation.results.statistics import ratio, wilson
 Row = dict[str, Any]
 Rows = list[Row]
 Tables = dict[str, Rows]
-Item = TypeVar("Item")
-Name = TypeVar("Name", bound=Hashable)
 
 
 class Study(NamedTuple):
@@ -20,13 +18,6 @@ class Study(NamedTuple):
     tables: Callable[[Sequence[Record]], Tables]
     in_brief: tuple[str, ...]  # the tables that a terminal shows,
     details: tuple[str, ...] = ()  # and the columns that it leaves out
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Name]) -> dict[Name, list[Item]]:
-    groups = collections.defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def tally(records: Sequence[Record], planned: int = 0) -> Row:

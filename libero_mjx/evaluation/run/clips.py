@@ -14,9 +14,9 @@ from libero_mjx.env.task import make
 from libero_mjx.errors import LiberoError
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.report import clip_path
+from libero_mjx.evaluation.run.log import History
 from libero_mjx.render import choice
 from libero_mjx.render.video import animation
-from libero_mjx.training.episode_files import History
 
 _CAMERAS = ("agentview", "eye_in_hand")
 _SIZE = 160
@@ -47,7 +47,7 @@ class Clips:
         env = make(spec, on_host=True, protocol="raw", renderer=choice.fastest())
         model, trail = env.mj_model, history.trail
         flat = np.hstack([0, trail[0, : model.nq], np.zeros(model.nv)])
-        state = env.reset_from(flat, history.last.fixture_poses[: model.nmocap])
+        state = env.reset_from(flat, history.parts[-1].first.fixture_poses[: model.nmocap])
         frames = (
             np.hstack([env.render(state.replace(qpos=qpos), name, _SIZE) for name in _CAMERAS])
             for qpos in trail[:, : model.nq]

@@ -8,15 +8,15 @@ from libero_mjx.evaluation.results.report import episode_path
 from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.run.clips import Clips
 from libero_mjx.evaluation.run.job import Job
+from libero_mjx.evaluation.run.log import History
 from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.layout import Layout, layout_of
-from libero_mjx.training.episode_files import History, Sizes, episode_bytes
+from libero_mjx.training.episode_files import Sizes, episode_bytes
 
 
 class Histories:
     def __init__(self, folder: Path, run: Results, videos: int) -> None:
-        self._folder, self._study = folder, run.settings.get("study", "")
-        self._clips = Clips(folder, videos, run.records)
+        self._folder, self._clips = folder, Clips(folder, videos, run.records)
         self._sizes: dict[Layout, Sizes] = {}
 
     def write(self, job: Job, trial: Trial, record: Record, history: History) -> None:
@@ -24,10 +24,10 @@ class Histories:
         if (layout := layout_of(spec)) not in self._sizes:
             model = compile_scene(spec)
             self._sizes[layout] = Sizes(model.nq, model.nv, model.ntree)
-        changed_by = "" if job.is_plain else self._study
-        if len(history.actions):
+        acting = job.control, job.options.absolute
+        for index, part in enumerate(part for part in history.parts if len(part.actions)):
             content = episode_bytes(
-                spec, self._sizes[layout], history, job.options.absolute, changed_by
+                job.specs[part.first.task_id], self._sizes[layout], part, *acting
             )
-            write_atomically(episode_path(self._folder, record), content)
+            write_atomically(episode_path(self._folder, record, index), content)
         self._clips.offer(spec, record, history)

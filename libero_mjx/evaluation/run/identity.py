@@ -12,11 +12,12 @@ from typing import Any
 
 import jax
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.bddl.printer import format_task
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.errors import InvalidValueError, MissingFileError
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.policies.host import CallablePolicy, HostPolicy
@@ -80,6 +81,8 @@ def settings_of(
         settings["sampled_from"] = job.starts.num_starts, job.starts.start_seed
     if job.options.absolute:
         settings["absolute"] = True
+    if job.control != ControlSettings():
+        settings["control"] = str(job.control)
     if not job.engine.sleep:
         settings["sleep"] = False
     return json.loads(json.dumps(settings | more, default=int))
@@ -108,6 +111,8 @@ def greetings_of(job: Job) -> list[str]:
 def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
     """Of the policy as it is now, and of the functions among the options."""
     roots = {name: value for name, value in vars(job.options).items() if callable(value)}
+    if job.extra_obs:
+        roots["extra_obs"] = job.extra_obs.function
     unknowable = []
     if isinstance(job.policy, Policy):
         roots |= {"act": job.policy.act, "init": job.policy.init}

@@ -15,6 +15,7 @@ from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._util.forks import refuse_forked_child
 from libero_mjx._util.names import camera_names
 from libero_mjx.bddl.spec import TaskSpec
+from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.suite import Suite
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.evaluation.options import Options
@@ -63,6 +64,11 @@ class Job:
         served = self.policy.protocol if isinstance(self.policy, HostPolicy) else None
         usual = env.protocol if env else served if served and protocol == "upstream" else protocol
         self.protocol = self._overridden(get_protocol(options.protocol or usual), served, env)
+        control = env.control if env else ControlSettings()
+        self.control = dataclasses.replace(control, **options.overrides_of(control))
+        if served and self.control.controller != "osc_pose":
+            raise InvalidValueError(f"The actions of {self.policy_name} are those of osc_pose.")
+        self.extra_obs = env.extra_obs if env else None
         self.checkpoints = self._checkpoints()
         self.cameras = self._cameras(served, env)
         self._begun = {} if options.output is None else settings_begun_with(options.output)
@@ -170,6 +176,8 @@ class Job:
             self.starts,
             self.engine,
             cameras,
+            self.control,
+            self.extra_obs,
             mixes_scenes=False,
             only=self.only,
         )

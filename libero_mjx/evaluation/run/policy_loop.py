@@ -82,7 +82,7 @@ def _ask(
         )
         with users_code():
             result = policy.act(params, memory, slot.state, act_key)
-        after, chunk = checked_chunk(result)
+        after, chunk = checked_chunk(result, job.control.action_size)
         return _like(memory, after), chunk[: job.actions_to_run(len(chunk))]
 
     def ask_block(block: tuple[PyTree, Slot]) -> tuple[PyTree, jax.Array]:

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import Trial
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.render.stage import appearance_of
 from libero_mjx.scene.layout import layout_of

@@ -10,10 +10,9 @@ import numpy as np
 
 from libero_mjx._jax.batching import ENVS_PER_CORE
 from libero_mjx._jax.devices import on_cpu
+from libero_mjx._util.grouping import grouped
 from libero_mjx._util.interrupts import uninterrupted
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.evaluation.results.records import Record, Trial
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run import policy_loop
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.trial_slots import Finished, Queues, TrialSlots
@@ -135,7 +134,7 @@ def _play_on_host(
     job: Job, policy: HostPolicy, queues: Queues, batches: Sequence[TrialSlots]
 ) -> Iterator[Finished]:
     waiting: dict[TrialSlots, tuple[np.ndarray, Callable[[], Answers]]] = {}
-    with policy.connect() as ask:
+    with policy.connect(job.control.action_size) as ask:
         while waiting or any(queues.values()):
             for slots in batches:
                 if slots in waiting:
@@ -156,7 +155,7 @@ def _act(job: Job, slots: TrialSlots, answers: dict[int, np.ndarray | str]) -> N
     if not chunks:
         return
     length = job.actions_to_run(min(map(len, chunks.values())))
-    actions = np.zeros((length, slots.count, ACTION_SIZE), np.float32)
+    actions = np.zeros((length, slots.count, job.control.action_size), np.float32)
     actions[:, list(chunks)] = np.stack([chunk[:length] for chunk in chunks.values()], axis=1)
     with uninterrupted():
         for index, action in enumerate(actions):

@@ -12,31 +12,14 @@ from libero_mjx._jax.batching import only_where, select
 from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.forks import refuse_forked_child
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, users_code
+from libero_mjx.evaluation.run.log import Log
 from libero_mjx.render.camera import Size
 from libero_mjx.sim.simulator import Randomise
-from libero_mjx.state import State, unobserved
+from libero_mjx.state import State
 
-TRAIL_LENGTH = 40
 Pictures = dict[str, jax.Array]  # upright, by camera
-
-
-class Log(struct.PyTreeNode):
-    """What a run's folder keeps of an episode."""
-
-    first: State
-    actions: jax.Array  # with room for the longest episode
-    count: jax.Array
-    trail: jax.Array  # qpos now and then, for a video
-
-    def after(self, state: State, action: jax.Array, moved: jax.Array, limit: jax.Array) -> "Log":
-        return self.replace(
-            actions=self.actions.at[self.count].set(action, mode="drop"),
-            count=self.count + moved,
-            trail=self.trail.at[trail_frame(state.steps, limit)].set(state.qpos),
-        )
 
 
 class Slot(struct.PyTreeNode):
@@ -102,6 +85,19 @@ class Scenario:
         """Of one episode."""
         return int(self.simulator.step_limits.max())
 
+    def most_parts(self) -> int:
+        """Of one episode. See `changed`."""
+        return 1
+
+    def held_objects(self, slot: Slot) -> jax.Array:
+        """Those that `after_step` keeps where they are."""
+        return jnp.zeros(self.simulator.scenes.nobject, bool)
+
+    def changed(self, before: Slot, after: Slot) -> Slot:
+        """`after`, for an episode that a study has changed in a way that no action could."""
+        log = after.log and after.log.cut(before.state, after.state, self.held_objects(after))
+        return after.replace(log=log)
+
     def arm_of(self, slots: Slot) -> jax.Array:
         return jnp.arange(len(slots.running)) % len(self.arms)
 
@@ -134,12 +130,8 @@ class Scenario:
         slots = jax.vmap(self.begin)(slots, inputs, slots.follows)
         if not self._keeps_history:
             return slots
-        log = Log(
-            first=unobserved(slots.state),
-            actions=jnp.zeros((count, self.most_actions(), ACTION_SIZE), jnp.float32),
-            count=jnp.zeros(count, jnp.int32),
-            trail=jnp.repeat(slots.state.qpos[:, None], TRAIL_LENGTH + 1, axis=1),
-        )
+        room = self.most_parts(), self.most_actions(), self.env.action_size
+        log = jax.vmap(lambda slot: Log.of(slot.state, self.held_objects(slot), *room))(slots)
         return slots.replace(log=log)
 
     def _step(
@@ -247,8 +239,3 @@ class Slots:
 
 def typed_key(data: jax.Array) -> jax.Array:
     return jax.random.wrap_key_data(data, impl="threefry2x32")
-
-
-def trail_frame(steps: jax.Array, step_limit: jax.Array) -> jax.Array:
-    """The entry of `trail` that holds a step. Both divisions round up."""
-    return -(-steps // -(-step_limit // TRAIL_LENGTH))

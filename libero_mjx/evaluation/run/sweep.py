@@ -11,6 +11,7 @@ from typing import Any
 from libero_mjx import catalog
 from libero_mjx._jax.devices import on_cpu, on_host
 from libero_mjx._jax.machine import describe_machine
+from libero_mjx._util.grouping import grouped
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.env.base import BaseEnv
@@ -20,7 +21,6 @@ from libero_mjx.evaluation.results.folder import RunFolder
 from libero_mjx.evaluation.results.records import TRIED_AGAIN, EpisodeKey, Record, Trial, not_run
 from libero_mjx.evaluation.results.report import write_reports
 from libero_mjx.evaluation.results.results import Results, ordered
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.cluster import play_on_ray
 from libero_mjx.evaluation.run.histories import Histories
 from libero_mjx.evaluation.run.identity import (

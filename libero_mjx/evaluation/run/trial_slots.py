@@ -11,11 +11,11 @@ from libero_mjx._jax.devices import on_host
 from libero_mjx._jax.tables import PyTree, stack, take
 from libero_mjx.evaluation.results.records import NOT_FINITE_ACTION, Record, Trial, is_success
 from libero_mjx.evaluation.run.job import SAMPLED_STARTS, Job
-from libero_mjx.evaluation.run.slots import Log, Scenario, Slot, Slots, trail_frame
+from libero_mjx.evaluation.run.log import History
+from libero_mjx.evaluation.run.slots import Scenario, Slot, Slots
 from libero_mjx.faults import Fault
 from libero_mjx.policies.host import Observations
 from libero_mjx.protocols import IMAGE_CONVENTIONS
-from libero_mjx.training.episode_files import History
 
 Queues = Mapping[str, collections.deque[Trial]]  # by checkpoint
 # A trial, and for each of its arms the record and, if the run has a folder, the history.
@@ -93,7 +93,7 @@ class TrialSlots(Slots):
             error, self._trials[place] = self._errors.pop(place, None), None
             arms = zip(slots, self.scenario.arms, strict=True)
             records = [self._record(trial, slot, arm, error) for slot, arm in arms]
-            yield trial, records, [_history(slot, slot.log) for slot in slots if slot.log]
+            yield trial, records, [x.log.history(x.state, x.step_limit) for x in slots if x.log]
 
     def _start(self, trial: Trial) -> int:
         starts, seed = self.scenario.simulator.starts, trial.key.seed
@@ -134,11 +134,3 @@ class TrialSlots(Slots):
             arm=arm,
             details=(trial.details or {}) | self.scenario.details(slot) | cause,
         )
-
-
-def _history(slot: Slot, log: Log) -> History:
-    """With copies, which do not keep the whole batch alive."""
-    trail = log.trail[: 1 + trail_frame(slot.state.steps, slot.step_limit)]
-    return History(
-        *jax.tree.map(np.array, (log.first, log.actions[: log.count], slot.state, trail))
-    )

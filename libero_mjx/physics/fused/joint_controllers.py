@@ -34,19 +34,25 @@ def joint_torques(
     is_first_substep: bool,
 ) -> joint_vector:
     """With `bias` added."""
-    action, memory = joint_vector(), tail(command, JOINT_MEMORY)
+    scale = _NEWTON_METRES
+    if law == _POSITION:
+        scale = _RADIANS
+    elif law == _VELOCITY:
+        scale = _RADIANS_PER_SECOND
+    is_absolute, asked = command[IS_ABSOLUTE] != 0.0, joint_vector()
     for joint in range(JOINTS):
-        action[joint] = wp.clamp(real(command[joint]), -ONE, ONE)
+        action = real(command[joint])
+        asked[joint] = wp.where(is_absolute, action, scale * wp.clamp(action, -ONE, ONE))
+    if law != _POSITION and law != _VELOCITY:
+        return asked + bias
+    memory = tail(command, JOINT_MEMORY)
     if law == _VELOCITY:
-        return _track_speed(_RADIANS_PER_SECOND * action - arm.qvel, bias, actuators, memory)
-    if law != _POSITION:
-        return _NEWTON_METRES * action + bias
+        return _track_speed(asked - arm.qvel, bias, actuators, memory)
 
     wanted = joint_vector()
     for joint in range(JOINTS):
         if is_first_substep:
-            moved = float(arm.qpos[joint] + _RADIANS * action[joint])
-            memory[joint] = wp.where(command[IS_ABSOLUTE] != 0.0, command[joint], moved)
+            memory[joint] = float(asked[joint] + real(not is_absolute) * arm.qpos[joint])
         wanted[joint] = _STIFFNESS * (real(memory[joint]) - arm.qpos[joint])
     return times_mass(arm, wanted - TWO * wp.sqrt(_STIFFNESS) * arm.qvel, bias)
 

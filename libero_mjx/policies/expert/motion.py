@@ -55,6 +55,7 @@ class Memory(NamedTuple):
 
 def expert(env: BaseEnv) -> Policy:
     """Builds the scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
+    env.simulator.settings.control.require_default("The expert")
     scripts, problem = scripts_for(env.simulator.scenes), env.simulator.scenes.problem
     # Env by env on a CPU, where the planner then runs only for those that need it.
     act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))

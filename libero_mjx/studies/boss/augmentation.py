@@ -26,7 +26,7 @@ from libero_mjx.starts.placements import StartTable, placing_facts, start_table
 from libero_mjx.starts.sampler import draw_start
 from libero_mjx.state import State
 from libero_mjx.training.collect import demonstration, film
-from libero_mjx.training.demonstrations import Demonstration
+from libero_mjx.training.demonstrations import Demonstration, control_of
 
 REPLAYS_AT_ONCE = 2 * ENVS_PER_CORE
 
@@ -73,6 +73,10 @@ def augment_demonstrations(
     """
     if len({demo.task for demo in demonstrations}) != 1:
         raise InvalidValueError("Give the demonstrations of one task, and at least one.")
+    for demo in demonstrations:
+        control_of(demo).require_default("Augmentation")
+        if demo.absolute:
+            raise InvalidValueError("Augmentation needs actions that are moves, not absolute ones.")
     suite = make_suite(distinct_tasks(variants), protocol="raw", starts="sampled", **settings)
     replays = _Replays(suite, demonstrations, whole_number("seed", seed, least=0))
     names = camera_names(cameras)

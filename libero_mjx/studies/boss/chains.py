@@ -66,6 +66,9 @@ class _Chained(Scenario):
     def most_actions(self) -> int:
         return self._longest * super().most_actions()
 
+    def most_parts(self) -> int:
+        return self._longest
+
     def details(self, slot: Slot) -> dict[str, int | None]:
         return {"completed": int(slot.extra.position) + int(slot.state.success)}
 
@@ -84,13 +87,14 @@ class _Chained(Scenario):
         )
         # The next goal is first checked after a step.
         kept = {"steps": state.steps, "init_id": state.init_id, "success": jnp.asarray(False)}
-        return slot.replace(
+        handed_over = slot.replace(
             state=self.simulator.restart(state).replace(**kept),
             extra=course,
             running=state.steps < course.budget,
             is_new=jnp.asarray(True),
             reached=jnp.zeros_like(slot.reached),
         )
+        return self.changed(slot, handed_over)
 
 
 def evaluate_chains(

@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import ratio
-from libero_mjx.evaluation.results.tallies import Rows, Study, Tables, grouped, not_run_rows, tally
+from libero_mjx.evaluation.results.tallies import Rows, Study, Tables, not_run_rows, tally
 
 ORIGINAL, ALONE, CHAINED = "original", "alone", "chained"
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from libero_mjx.control.controller import ACTION_SIZE
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidTypeError, InvalidValueError
 from libero_mjx.sim.simulator import Simulator
@@ -31,9 +30,9 @@ def branch(env: BaseEnv, state: State, actions: ArrayLike) -> State:
     if not isinstance(env, BaseEnv) or not isinstance(state, State):
         raise InvalidTypeError("branch takes an Env or a Suite, then a State, and then actions.")
     actions = jnp.asarray(actions, jnp.float32)
-    if actions.shape[2:] != (ACTION_SIZE,) or not actions.size:
+    if actions.shape[2:] != (env.action_size,) or not actions.size:
         raise InvalidValueError(
-            f"actions must have shape (branches, steps, {ACTION_SIZE}), not {actions.shape}."
+            f"actions must have shape (branches, steps, {env.action_size}), not {actions.shape}."
         )
     if env not in _programs:
         _programs[env] = jax.jit(functools.partial(futures, env.simulator))

@@ -57,8 +57,7 @@ class Event(struct.PyTreeNode):
     def hold(self, env: BaseEnv, state: State, has_fired: ArrayLike) -> State:
         """Keeps hidden objects where they touch nothing. Call it after every step."""
         spots = _PARKED_AT + np.arange(len(self.turn), dtype=np.float32)[:, None] * _PARKED_APART
-        hidden = self.is_hidden & ~(self._returns & has_fired)
-        return self._put(env, state, hidden, spots)
+        return self._put(env, state, self._hidden(has_fired), spots)
 
     def is_triggered(self, state: State) -> jax.Array:
         """Says whether the hand is near enough for the event to happen now."""
@@ -100,6 +99,9 @@ class Event(struct.PyTreeNode):
         }
         changes = {name: jnp.where(*part, getattr(own, name)) for name, part in parts.items()}
         return state.replace(variation=own.changed(**changes))
+
+    def _hidden(self, has_fired: ArrayLike) -> jax.Array:
+        return self.is_hidden & ~(self._returns & has_fired)
 
     @property
     def _returns(self) -> jax.Array:

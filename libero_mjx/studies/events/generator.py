@@ -8,11 +8,11 @@ import msgspec
 
 from libero_mjx import catalog
 from libero_mjx._jax.devices import on_host
+from libero_mjx._util.grouping import grouped
 from libero_mjx._util.names import EVENTS
 from libero_mjx._util.progress import progress_bar
 from libero_mjx.env.suite import Suite, make_suite
 from libero_mjx.errors import InvalidValueError, whole_number
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.sweep import distinct_tasks
 from libero_mjx.render import choice
 from libero_mjx.studies.events import manifest

@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_args
 from msgspec import Meta, Struct
 
 from libero_mjx._util.files import read_json, validated
+from libero_mjx._util.grouping import grouped
 from libero_mjx.errors import InvalidValueError
-from libero_mjx.evaluation.results.tallies import grouped
 
 MAX_CASES = 100_000
 _LITE_SEED = 20260830

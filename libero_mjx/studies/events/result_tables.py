@@ -3,17 +3,10 @@
 import collections
 from collections.abc import Sequence
 
+from libero_mjx._util.grouping import grouped
 from libero_mjx.evaluation.results.records import Record
 from libero_mjx.evaluation.results.statistics import paired, ratio
-from libero_mjx.evaluation.results.tallies import (
-    Row,
-    Rows,
-    Study,
-    Tables,
-    grouped,
-    not_run_rows,
-    tally,
-)
+from libero_mjx.evaluation.results.tallies import Row, Rows, Study, Tables, not_run_rows, tally
 
 BASE = "base"
 _GROUPINGS = ("category", "source", "suite", "draw", "event")

@@ -13,12 +13,12 @@ from jax.typing import ArrayLike
 
 from libero_mjx._jax.batching import select
 from libero_mjx._jax.tables import take
+from libero_mjx._util.grouping import grouped
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.catalog import with_language
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
 from libero_mjx.evaluation.results.records import EpisodeKey, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
-from libero_mjx.evaluation.results.tallies import grouped
 from libero_mjx.evaluation.run.identity import digest, labels_of, settings_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.slots import Scenario, Slot
@@ -59,6 +59,12 @@ class _Forks(Scenario):
         forked = jax.vmap(self._forked)(*take((slots, moved), base))
         return select(is_copy, forked, slots)
 
+    def most_parts(self) -> int:
+        return 2
+
+    def held_objects(self, slot: Slot) -> jax.Array:
+        return slot.extra.event._hidden(slot.extra.fired_at >= 0)
+
     def details(self, slot: Slot) -> dict[str, int | None]:
         fired, answered = int(slot.extra.fired_at), int(slot.extra.answered_at)
         return {
@@ -79,8 +85,10 @@ class _Forks(Scenario):
         event, state = base.extra.event, base.state
         fires = moved & event.is_triggered(state)
         progress = _Progress(event, jnp.where(fires, state.steps, _NEVER), base.queries, _NEVER)
-        state = select(fires, event.apply(self.env, state), state)
-        return base.replace(state=state, extra=progress, running=fires)
+        copy = base.replace(extra=progress, running=fires)
+        return select(
+            fires, self.changed(copy, copy.replace(state=event.apply(self.env, state))), copy
+        )
 
 
 def evaluate_events(

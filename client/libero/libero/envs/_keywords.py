@@ -16,10 +16,8 @@ _IGNORED = {
 # These are covered only at upstream's defaults, however they are spelt.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "robots": (["Panda"], ("Panda",)),
-    "controller": ("OSC_POSE",),
     "gripper_types": ("default",),
     "initialization_noise": (None,),
-    "control_freq": (20,),
     "has_renderer": (False,),
     "render_collision_mesh": (False,),
     "render_visual_mesh": (True,),
@@ -38,6 +36,8 @@ class View(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class EnvKeywords:
+    controller: str = "OSC_POSE"
+    control_freq: float = 20
     use_camera_obs: bool = True
     use_object_obs: bool = True
     horizon: int = 1000

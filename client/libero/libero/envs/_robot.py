@@ -11,20 +11,46 @@ from libero.libero.envs._sim import Sim
 from libero.libero.envs._simulation import Simulation
 
 _ARM, _FINGERS = list(range(7)), [7, 8]
-_METRES_PER_UNIT, _RADIANS_PER_UNIT = 0.05, 0.5
+_METRES_PER_UNIT = 0.05
+# What an action of 1 asks for.
+_OUTPUT_MAX = {
+    "OSC_POSE": [_METRES_PER_UNIT] * 3 + [0.5] * 3,
+    "OSC_POSITION": [_METRES_PER_UNIT] * 3,
+    "JOINT_POSITION": [0.05] * 7,
+    "JOINT_VELOCITY": [0.5] * 7,
+    "JOINT_TORQUE": [0.1] * 7,
+}
 
 
 class Controller(Sealed):
     _known_as = "env.robots[0].controller"
     _settable = ("use_delta",)
-    name = "OSC_POSE"
-    control_dim = 6
     eef_name = "gripper0_grip_site"
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, name: str) -> None:
+        vars(self).update(name=name, control_dim=len(_OUTPUT_MAX[name]))
         self._simulation = simulation
         self._last: Any = None  # the snapshot before the last action, its move, and `use_delta`
         self.use_delta = True
+
+    @property
+    def _is_absolute(self) -> bool:
+        """robosuite's joint controllers pay no heed to `use_delta`."""
+        return not self.use_delta and self.name.startswith("OSC")
+
+    @property
+    def joint_pos(self) -> np.ndarray:
+        return self._simulation.read("robot0_joint_pos")
+
+    @property
+    def joint_vel(self) -> np.ndarray:
+        return self._simulation.read("robot0_joint_vel")
+
+    @property
+    def goal_qpos(self) -> np.ndarray | None:
+        if self.name != "JOINT_POSITION":
+            raise AttributeError(f"{self.name} has no goal_qpos.")
+        return self._last and self._simulation.read("joint_memory")
 
     @property
     def ee_pos(self) -> np.ndarray:
@@ -55,7 +81,7 @@ class Controller(Sealed):
 
     @property
     def output_max(self) -> np.ndarray:
-        return _fixed(np.repeat([_METRES_PER_UNIT, _RADIANS_PER_UNIT], 3))
+        return _fixed(np.array(_OUTPUT_MAX[self.name]))
 
     @property
     def output_min(self) -> np.ndarray:
@@ -100,14 +126,14 @@ class Gripper(Sealed):
 
 class Robot(Sealed):
     _known_as = "env.robots[0]"
-    action_dim = 7
     dof = 8
 
-    def __init__(self, simulation: Simulation, sim: Sim) -> None:
+    def __init__(self, simulation: Simulation, sim: Sim, controller: str) -> None:
         self._simulation = simulation
         vars(self).update(
             sim=sim,
-            controller=Controller(simulation),
+            action_dim=simulation.task.facts.action_size,
+            controller=Controller(simulation, controller),
             gripper=Gripper(simulation),
             robot_joints=[f"robot0_joint{index + 1}" for index in _ARM],
             _ref_joint_pos_indexes=list(_ARM),
@@ -121,6 +147,22 @@ class Robot(Sealed):
         return self.sim.model.site_name2id(self.controller.eef_name)
 
     @property
+    def ee_force(self) -> np.ndarray:
+        return self._wrist_wrench()[0]
+
+    @property
+    def ee_torque(self) -> np.ndarray:
+        return self._wrist_wrench()[1]
+
+    @property
+    def torques(self) -> np.ndarray:
+        return self._simulation.read("joint_torques")
+
+    @property
+    def action_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        return -np.ones(self.action_dim), np.ones(self.action_dim)
+
+    @property
     def _joint_positions(self) -> np.ndarray:
         return self._simulation.read("qpos")[_ARM]
 
@@ -130,6 +172,10 @@ class Robot(Sealed):
 
     def set_robot_joint_positions(self, jpos: Any) -> None:
         self.sim.data.qpos[_ARM] = jpos
+
+    def _wrist_wrench(self) -> np.ndarray:
+        own = self._simulation
+        return own.task.remote.wrist_wrench(own.snapshot.state)
 
 
 def _fixed(values: np.ndarray) -> np.ndarray:

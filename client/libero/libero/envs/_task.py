@@ -12,6 +12,8 @@ import numpy as np
 from libero.libero import get_libero_path
 from libero.libero._host import backend, host
 from libero.libero._script import OWN_ROOT
+from libero.libero.envs._object_classes import send_classes
+from libero.libero.envs.base_object import OBJECTS_DICT
 
 
 class Snapshot(NamedTuple):
@@ -61,8 +63,11 @@ def task_of(recipe: bytes) -> Task:
     return task
 
 
-def task_in(file: Path) -> Task:
-    return task_of(backend().recipe_of(located(file)))
+def task_in(file: Path, controller: str, control_freq: float) -> Task:
+    if OBJECTS_DICT:
+        problem = backend().parse_problem(located(file))
+        send_classes([*problem["objects"], *problem["fixtures"]])
+    return task_of(backend().recipe_of(located(file), controller, control_freq))
 
 
 def located(file: Path) -> str:

@@ -27,19 +27,24 @@ Transition = Tuple[LazyObservation, float, bool, Dict[str, Any]]
 class BDDLBaseDomain(Sealed):
     _known_as = "env.env"
     _settable = ("horizon", "ignore_done", "timestep", "done", "hard_reset")
-    action_dim = 7
-    control_freq = 20
 
     def __init__(self, bddl_file: Path, keywords: EnvKeywords) -> None:
         self._views, self._keywords = list(keywords.views()), keywords
-        self._own_task = task_in(bddl_file)
+        self._own_task = task_in(bddl_file, keywords.controller, keywords.control_freq)
         for view in self._views:
             self._own_task.remote.check_view(view.camera, view.size)
         self.horizon, self.ignore_done = keywords.horizon, keywords.ignore_done
         self.hard_reset = keywords.hard_reset
         self.timestep, self.done = 0, False
         self._rng: np.random.Generator | None = None
-        vars(self).update(bddl_file_name=str(bddl_file), camera_names=keywords.cameras)
+        vars(self).update(
+            bddl_file_name=str(bddl_file),
+            camera_names=keywords.cameras,
+            action_dim=self._own_task.facts.action_size,
+            control_freq=keywords.control_freq,
+            control_timestep=1 / keywords.control_freq,
+            model_timestep=self._own_task.facts.timestep,
+        )
         self._load(self._own_task)
 
     def _load(self, task: Task) -> None:
@@ -56,7 +61,7 @@ class BDDLBaseDomain(Sealed):
         }
         vars(self).update(
             sim=sim,
-            robots=[Robot(simulation, sim)],
+            robots=[Robot(simulation, sim, self._keywords.controller.upper())],
             parsed_problem=parts["problem"],
             obj_of_interest=parts["problem"]["obj_of_interest"],
             obj_body_id=parts["body_ids"],
@@ -200,7 +205,7 @@ def step_together(
         )
     batches = defaultdict(list)
     for index, problem in enumerate(problems):
-        batches[problem._simulation.task, not problem.robots[0].controller.use_delta].append(index)
+        batches[problem._simulation.task, problem.robots[0].controller._is_absolute].append(index)
     moved: dict[int, bytes] = {}
     for (task, absolute), rows in batches.items():
         size = sum(problem._simulation.task is task for problem in among)
@@ -215,7 +220,7 @@ def _as_array(action: Any) -> np.ndarray:
     try:
         return np.array(action.detach().cpu() if hasattr(action, "detach") else action, np.float32)
     except (TypeError, ValueError):
-        raise InvalidValueError("Actions must be numbers of shape (7,).") from None
+        raise InvalidValueError("An action must be a row of numbers.") from None
 
 
 def _geoms_of(geoms: Any) -> set[str]:
