@@ -1,7 +1,8 @@
-"""A scripted policy that reads the goal and the true poses.
+"""A scripted policy that reads the goal, the shapes and the true poses.
 
-`skills` turns the goal into an ordered list of things to move, by category. `planner` chooses a
-grasp and a place for one of them, and `motion` drives the hand through that plan.
+Once for each task, `script` turns the goal into an ordered list of skills, with the `grasps`,
+`handles` and `places` that the shapes allow. In an episode, `planner` chooses among those for one
+skill at a time, and `motion` drives the hand through that plan.
 """
 
 from libero_mjx.policies.expert.motion import expert

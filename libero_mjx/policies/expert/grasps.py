@@ -1,141 +1,135 @@
-"""How each category can be held. Poses are the hand's: it approaches along z and closes along y."""
+"""Finds where a shape can be pinched: between two faces that lie flat against the fingers' pads."""
 
-import itertools
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
+from scipy import ndimage
 
-from libero_mjx._jax.tables import Column
-from libero_mjx.policies.expert.shapes import Shapes
+from libero_mjx._jax.tables import concatenate, take
+from libero_mjx.policies.expert.hand import WIDEST, Grasps, X, Y, Z, frames, grasps_at, has_room
+from libero_mjx.policies.expert.volume import Volume
 
-X, Y, Z = np.eye(3)
-WIDEST = 0.08
-_PALM_CLEARANCE = 0.024
-_TILT = np.radians(55)
-
-
-class Grasp(NamedTuple):
-    pos: Column
-    quat: Column
-    opening: Column  # between the fingers on the way in; 0 pushes or hooks with them shut
-    cost: Column
-
-
-# The height at which to pinch the wall.
-_RIMS = {
-    "akita_black_bowl": 0.036,
-    "white_bowl": 0.022,
-    "glazed_rim_porcelain_ramekin": 0.028,
-    "plate": 0.008,
-    "porcelain_mug": 0.088,
-    "red_coffee_mug": 0.110,
-    "white_yellow_mug": 0.084,
-}
-# Where a handle or neck is, and the axis across it.
-_HANDLES = {
-    "moka_pot": ((0.0, 0.062, 0.056), X),
-    "chefmate_8_frypan": ((0.165, 0.0, 0.040), Y),
-}
+Points = tuple[tuple[float, ...], ...]
+MOST_GRASPS = 160
+NO_GRASPS = Grasps(np.zeros((0, 3)), np.zeros((0, 4)), np.zeros(0), np.zeros(0))
+_RAY_SPACING, _STEP = 0.006, 0.002  # three by three rays cover a pad
+_PAD = np.indices((3, 3)).reshape(2, -1).T - 1
+_FINGER_ROOM = 0.024  # a narrower gap counts as filled
+_CLEARANCE = 0.028  # of both fingers together, on the way in
+_LEAST_CLEARANCE = 0.008
+_TRIED = 150  # pinches in each direction
+_LEAN = np.radians(55)
 
 
-def _both_ways(
-    pos: ArrayLike, approach: np.ndarray, closing: np.ndarray, opening: float, cost: float = 0.0
-) -> list[Grasp]:
-    def quat(y: np.ndarray) -> np.ndarray:
-        axes = np.column_stack([np.cross(y, approach), y, approach])
-        return Rotation.from_matrix(axes).as_quat(scalar_first=True)
-
-    return [Grasp(np.array(pos), quat(sign * closing), opening, cost) for sign in (1, -1)]
+class Pinches(NamedTuple):
+    centre: np.ndarray
+    width: np.ndarray
+    cost: np.ndarray
 
 
-def _around(count: int) -> list[np.ndarray]:
-    return [np.array([np.cos(a), np.sin(a), 0]) for a in np.arange(count) * 2 * np.pi / count]
+@functools.lru_cache(maxsize=256)
+def object_grasps(shape: Volume, up: tuple[float, ...], hints: Points) -> Grasps:
+    """In the object's frame, from every side, so that one that has fallen can be picked up too."""
+    middle = shape.filled_points().mean(0)
 
+    def lever(centres: np.ndarray, closing: np.ndarray) -> np.ndarray:
+        offsets = centres - middle
+        height = offsets @ up
+        sideways = np.linalg.norm(offsets - np.outer(height, up), axis=1)
+        pivoting = abs(offsets @ np.cross(closing, up))  # its weight would turn it between the pads
+        return 4 * sideways + 12 * pivoting + 10 * np.maximum(-height, 0) + off_hints(centres, hints)
 
-def _leaning(towards: np.ndarray, tilt: float = _TILT) -> np.ndarray:
-    return np.sin(tilt) * towards - np.cos(tilt) * Z
-
-
-def object_grasps(shapes: Shapes, name: str) -> list[Grasp]:
-    """In the object's frame."""
-    category = shapes.kind(name)
-    if category in _RIMS:
-        return _rim_grasps(shapes, name, _RIMS[category]) + _mug_handle(category)
-    if category in _HANDLES:
-        pos, across = _HANDLES[category]
-        return _both_ways(pos, -Z, across, 0.05)
-    if category == "wine_bottle":
-        by_neck = (_both_ways(0.137 * Z, -Z, across, 0.04) for across in _around(8)[:4])
-        by_body = (
-            _both_ways(0.06 * Z, _leaning(side), np.cross(Z, side), WIDEST, 0.5)
-            for side in _around(8)
-        )
-        return list(itertools.chain(*by_neck, *by_body))
-    up = Rotation.from_quat(shapes.categories[name].upright, scalar_first=True).inv().apply(Z)
-    return _box_grasps(*shapes.bounds(name), up)
-
-
-def _rim_grasps(shapes: Shapes, name: str, height: float) -> list[Grasp]:
-    ways = np.array(_around(12))
-
-    def walls(centre: np.ndarray) -> np.ndarray:
-        distances = np.array([shapes.ray(name, centre, way) for way in ways])
-        return np.where(distances < 0.1, distances, np.median(distances))  # a ray can find a gap
-
-    centre = height * Z + 2 * (walls(height * Z)[:, None] * ways).mean(0)
-    radius = np.median(walls(centre))
-    return [
-        grasp
-        for way in ways
-        if 0.2 - shapes.ray(name, centre + 0.2 * way, -way) < radius + 0.02  # not at a handle
-        for grasp in _both_ways(centre + (radius + 0.002) * way, -Z, way, 0.04)
-    ]
-
-
-def _mug_handle(category: str) -> list[Grasp]:
-    """For reaching into a microwave."""
-    if category != "white_yellow_mug":
-        return []
-    return _both_ways((-0.058, 0, 0.06), _leaning(X), Y, 0.05, 0.5)
-
-
-def _box_grasps(low: np.ndarray, high: np.ndarray, up: np.ndarray) -> list[Grasp]:
-    """Across each narrow side, from any face, so that what has fallen over can be picked up too."""
-    centre, half, grasps = (low + high) / 2, (high - low) / 2, []
-    for face, across, sign in itertools.product(range(3), range(3), (1, -1)):
-        width, outward, closing = 2 * half[across], sign * np.eye(3)[face], np.eye(3)[across]
-        if face == across or width > WIDEST - 0.01:
-            continue
-        pos = centre + outward * max(half[face] - _PALM_CLEARANCE, 0.001)
-        opening = min(width + 0.035, WIDEST)
-        grasps += _both_ways(pos, -outward, closing, opening, 10 * width)
-        if outward @ up > 0.9 and width < 0.05:  # askew, where a neighbour is in the palm's way
-            for angle in (-0.6, 0.6):
-                askew = Rotation.from_rotvec(angle * outward).apply(closing)
-                grasps += _both_ways(pos, -outward, askew, WIDEST, 1.5)
-        if outward @ up > 0.9 and half[face] > 0.04:
-            for side in np.cross(outward, closing) * [[1], [-1]]:
-                approach = np.sin(_TILT) * side - np.cos(_TILT) * outward
-                grasps += _both_ways(pos - 0.01 * outward, approach, closing, WIDEST, 1.0)
+    grasps = best_of(list(pinch_grasps(shape, shape, np.array(up), lever)))
+    shape.forget_grid()
     return grasps
 
 
-def handle_grasps(category: str, relation: str, height: float) -> list[Grasp]:
-    """In the fixture's frame with its joints at zero. `height` is the moving part's middle."""
-    if category == "flat_stove":
-        return _both_ways((-0.003, 0, 0.034), -Z, Y, 0.06)
-    if category == "microwave" and relation == "open":
-        return _both_ways((0.066, -0.143, 0.160), -Z, X, 0.05)
-    if category == "microwave":
-        return [g for axis in (X, Y) for g in _both_ways((0.0, -0.135, 0.172), -Z, axis, 0.0)]
-    if category in ("white_cabinet", "wooden_cabinet") and relation == "open":
-        return _both_ways((-0.003, -0.097, height + 0.006), _leaning(Y, np.radians(48)), X, 0.0)
-    if category in ("white_cabinet", "wooden_cabinet"):
-        return [
-            grasp
-            for tilt in np.radians([25, 50])
-            for grasp in _both_ways((0, -0.122, height + 0.002), _leaning(Y, tilt), X, 0.0)
-        ]
-    return []
+def pinch_grasps(
+    part: Volume, whole: Volume, up: np.ndarray, cost_at: Callable[..., np.ndarray]
+) -> Iterator[Grasps]:
+    """Of a part, with room for the hand beside the whole. One group for each orientation."""
+    first = min((X, Y, Z), key=lambda axis: abs(axis @ up).round(3))
+    first = (flat := first - (first @ up) * up) / np.linalg.norm(flat)
+    second = np.cross(up, first)
+    level = [np.cos(a) * first + np.sin(a) * second for a in np.arange(12) * np.pi / 12]
+    for closing in [*level, up]:
+        top = first if closing is up else up
+        side = np.cross(closing, top)
+        pinches = _pinches(part, np.array([side, top, closing]))
+        costs = pinches.cost + cost_at(pinches.centre, closing)
+        opening = np.clip(pinches.width + _CLEARANCE, 0.03, WIDEST)
+        leans = np.pi / 2 * np.arange(4) if closing is up else (0, _LEAN, -_LEAN, np.pi / 2, -np.pi / 2, np.pi)
+        for lean in leans:
+            frame = frames(np.sin(lean) * side - np.cos(lean) * top, closing)
+            # The fingers must be able to get to it, and the palm allows them only so far in.
+            is_near = ~part.holds(pinches.centre - 0.04 * frame[:, 2])
+            tried = np.flatnonzero(is_near)[np.argsort(costs[is_near], kind="stable")[:_TRIED]]
+            kept = tried[has_room(whole, pinches.centre[tried], frame, opening[tried])]
+            awkward = 0.5 * (lean != 0) + 0.5 * (abs(lean) > _LEAN or closing is up)
+            yield grasps_at(pinches.centre[kept], frame, opening[kept], costs[kept] + awkward)
+
+
+def off_hints(centres: np.ndarray, hints: Points) -> np.ndarray:
+    if not hints:
+        return np.zeros(len(centres))
+    return 200 * np.linalg.norm(centres[:, None] - np.array(hints), axis=2).min(axis=1)
+
+
+def best_of(groups: Sequence[Grasps], apart: float = 0.045, most: int = MOST_GRASPS) -> Grasps:
+    """The cheapest of each orientation, and then those that lie `apart` from them."""
+    chosen = [NO_GRASPS]
+    for group in groups:
+        left = np.argsort(group.cost, kind="stable")
+        while len(left):
+            chosen.append(take(group, left[:1]))
+            left = left[np.linalg.norm(group.pos[left] - group.pos[left[0]], axis=1) > apart]
+    grasps = concatenate(chosen)
+    kept = take(grasps, np.argsort(grasps.cost, kind="stable")[:most])
+    return kept._replace(cost=kept.cost - kept.cost[:1].sum())
+
+
+def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
+    """From a bundle of rays along the last of `axes`."""
+    local = (shape.vertices - shape.centre) @ axes.T
+    middle, half = (local.max(0) + local.min(0)) / 2, np.ptp(local, axis=0) / 2
+    spacing = np.array([_RAY_SPACING, _RAY_SPACING, _STEP])
+    counts = (half / spacing).astype(int) + 2
+    ticks = [c + s * np.arange(-n, n + 1) for c, s, n in zip(middle, spacing, counts, strict=True)]
+    grid = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1) @ axes + shape.centre
+    filled = shape.holds(grid.astype(np.float32))
+
+    # Where a pad would stop.
+    blocked = ndimage.maximum_filter(filled, (3, 3, 1))
+    gap = round(_FINGER_ROOM / _STEP) // 2 * 2 + 1
+    padded = np.pad(blocked, ((0, 0), (0, 0), (gap, gap)))
+    closed = ndimage.minimum_filter1d(ndimage.maximum_filter1d(padded, gap), gap)[..., gap:-gap]
+    # A hollow shape can be held from outside too.
+    whole = np.maximum.accumulate(blocked, 2) & np.maximum.accumulate(blocked[..., ::-1], 2)[..., ::-1]
+    u, v, first, last = np.unique(np.vstack([_runs(closed), _runs(whole)]), axis=0).T
+
+    # Where each ray of a pad meets the shape, from either side.
+    depths = np.arange(filled.shape[2])
+    ahead = np.minimum.accumulate(np.where(filled, depths, len(depths))[..., ::-1], 2)[..., ::-1]
+    behind = np.maximum.accumulate(np.where(filled, depths, -1), 2)
+    rays = (u + _PAD[:, :1]).clip(0, len(filled) - 1), (v + _PAD[:, 1:]).clip(0, filled.shape[1] - 1)
+    enters, leaves = ahead[(*rays, first)], behind[(*rays, last)]
+    is_hit = enters <= leaves
+    flat = np.minimum((enters <= first + 1).mean(0), (leaves >= last - 1).mean(0))
+    # A wedge would be squeezed out.
+    thickness = np.where(is_hit, leaves - enters, 0) * _STEP
+    taper = (is_hit * (thickness.max(0) - thickness)).sum(0) / is_hit.sum(0).clip(1)
+
+    width = (last - first) * _STEP
+    is_held = (width <= WIDEST - _LEAST_CLEARANCE) & (is_hit.mean(0) > 0.3) & (taper < 0.008)
+    cost = (1 - flat) + (1 - is_hit.mean(0)) + 150 * taper
+    cost += 4 * width + 60 * np.maximum(width - 0.06, 0)
+    centres = (grid[u, v, first] + grid[u, v, last]) / 2
+    return take(Pinches(centres, width, cost), is_held)
+
+
+def _runs(filled: np.ndarray) -> np.ndarray:
+    """For each stretch along the last axis: its ray, and its first and last index."""
+    edges = np.diff(filled.astype(np.int8), prepend=0, append=0)
+    return np.column_stack([np.argwhere(edges > 0), np.nonzero(edges < 0)[2] - 1])

@@ -1,19 +1,25 @@
 """Drives the hand through a plan, closed loop, and plans again when the subject gets away."""
 
 import enum
+import functools
+import warnings
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx._jax.batching import for_each_env, over_envs, select
+from libero_mjx._jax.batching import for_each_env, only_where, over_envs, select
 from libero_mjx._jax.tables import row
 from libero_mjx.control.controller import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.env.base import BaseEnv
-from libero_mjx.policies.expert.grasps import WIDEST
-from libero_mjx.policies.expert.planner import APPROACH, Plan, make_plan, pose_of, toward_home
-from libero_mjx.policies.expert.skills import Script, Skill, is_prepared, scripts_for
+from libero_mjx.goals.table import UP_HEIGHT
+from libero_mjx.policies.expert.hand import APPROACH, WIDEST
+from libero_mjx.policies.expert.planner import Plan, make_plan, pose_of
+from libero_mjx.policies.expert.strain import toward_home
+from libero_mjx.policies.expert.clearance import lowest
+from libero_mjx.policies.expert.script import Script, script_for
+from libero_mjx.policies.expert.skills import Skill, is_prepared
 from libero_mjx.policies.policy import Policy
 from libero_mjx.scene.rotations import (
     UP,
@@ -33,6 +39,7 @@ class Phase(enum.IntEnum):
     FETCH = enum.auto()
     REACH = enum.auto()
     GRIP = enum.auto()
+    CLEAR = enum.auto()
     CARRY = enum.auto()
     PUT = enum.auto()
     RELEASE = enum.auto()
@@ -40,7 +47,7 @@ class Phase(enum.IntEnum):
 
 
 # The most steps that each phase may take.
-_PATIENCE = np.array([0, 90, 30, 12, 100, 50, 7, 22], np.int32)
+_PATIENCE = np.array([0, 90, 30, 12, 30, 100, 50, 7, 22], np.int32)
 _GAIN = 2.0
 
 
@@ -56,13 +63,23 @@ class Memory(NamedTuple):
 def expert(env: BaseEnv) -> Policy:
     """Builds the scripted policy for the tasks of an `Env` or a `Suite`. It is deterministic."""
     env.simulator.settings.control.require_default("The expert")
-    scripts, problem = scripts_for(env.simulator.scenes), env.simulator.scenes.problem
-    # Env by env on a CPU, where the planner then runs only for those that need it.
-    act = jax.jit(over_envs(for_each_env(lambda *inputs: _act(scripts, *inputs))))
+    scenes = env.simulator.scenes
+    script, refusals = script_for(scenes.problems)
+    for refusal in refusals:
+        warnings.warn(f"{refusal} It will stand still there.", stacklevel=2)
+    # Planning is costly, and only the envs that begin a skill need it.
+    plan = only_where(over_envs(for_each_env(functools.partial(_choose, script))))
+    follow = over_envs(for_each_env(functools.partial(_act, script)))
+
+    @jax.jit
+    def act(memory: Memory, state: State) -> tuple[Memory, jax.Array]:
+        problem, state = scenes.problem(state.task_id), _without_pictures(state)
+        memory = plan(memory.phase == Phase.CHOOSE, memory, problem, memory, state)
+        return follow(problem, memory, state)
 
     def init(params: None, state: State, key: jax.Array) -> Memory:
         pose, zero = Pose(jnp.zeros(3, "f4"), jnp.full(4, 0.5, "f4")), jnp.float32(0)
-        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, zero)
+        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, pose.pos, zero, zero)
         return Memory(
             jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
         )
@@ -70,22 +87,25 @@ def expert(env: BaseEnv) -> Policy:
     def choose(
         params: None, memory: Memory, state: State, key: jax.Array
     ) -> tuple[Memory, jax.Array]:
-        return act(problem(state.task_id), memory, state)
+        return act(memory, state)
 
     return Policy(choose, init, name="expert")
 
 
+def _without_pictures(state: State) -> State:
+    return state.replace(obs={key: x for key, x in state.obs.items() if not key.endswith("_rgb")})
+
+
+def _hand_of(state: State) -> Pose:
+    return Pose(state.obs["eef_pos"], toward_home(from_xyzw(state.obs["eef_quat"])))
+
+
 @jax.enable_x64(False)  # so that it acts alike in either mode
 def _act(
-    scripts: Script, problem: jax.Array, memory: Memory, state: State
+    script: Script, problem: jax.Array, memory: Memory, state: State
 ) -> tuple[Memory, jax.Array]:
-    hand = Pose(state.obs["eef_pos"], toward_home(from_xyzw(state.obs["eef_quat"])))
-    memory = jax.lax.cond(
-        memory.phase == Phase.CHOOSE,
-        lambda: _choose(row(scripts, problem), memory, state, hand),
-        lambda: memory,
-    )
-    skill = row(scripts.skills, (problem, memory.skill))
+    hand = _hand_of(state)
+    skill = row(script.skills, (problem, memory.skill))
     aim, opening, phase = _follow(skill, memory, state, hand)
 
     move = _GAIN * (aim.pos - hand.pos) / METRES_PER_UNIT
@@ -103,14 +123,16 @@ def _act(
     return memory._replace(phase=phase, steps=steps, began_at=began_at), action * skill.present
 
 
-def _choose(script: Script, memory: Memory, state: State, hand: Pose) -> Memory:
-    skills = script.skills
-    is_left = skills.present & ~state.goal[skills.atom] & ~is_prepared(skills, state.qpos)
-    index = is_left.argmax()
+@jax.enable_x64(False)
+def _choose(script: Script, problem: jax.Array, memory: Memory, state: State) -> Memory:
+    skills, *scene = row((script.skills, script.obstacles, script.robot_pos), problem)
+    is_left = skills.present & (state.goal[skills.atom] != skills.wanted)
+    index = (is_left & ~is_prepared(skills, state.qpos)).argmax()
     retries = jnp.where(index == memory.skill, memory.retries + 1, 0)
-    key = jax.random.fold_in(jax.random.key(0), retries)
-    plan = make_plan(row(skills, index), script.obstacles, state, key, 0.7 * retries)
-    return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, hand)
+    key, skill = jax.random.fold_in(jax.random.key(0), retries), row(skills, index)
+    grasps = row((script.grasps, script.grasp_counts), skill.grasps)
+    plan = make_plan(skill, *grasps, *scene, state, key, 0.7 * retries)
+    return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, _hand_of(state))
 
 
 def _follow(
@@ -118,7 +140,7 @@ def _follow(
 ) -> tuple[Pose, jax.Array, jax.Array]:
     """Where the hand should be, how far open, and the next phase."""
     plan, phase, began_at = memory.plan, memory.phase, memory.began_at
-    subject, target = pose_of(skill.subject, state), pose_of(skill.target, state)
+    subject, target = pose_of(skill.subject, state), pose_of(skill.target.frame, state)
     # Not the subject's orientation now: following an object that a finger tips would topple it.
     grasp = Pose(subject.apply(plan.grasp.pos), plan.grasp_quat)
     approach = rotate(grasp.quat, UP)
@@ -132,11 +154,17 @@ def _follow(
     pushed = pushed._replace(pos=pushed.pos + way * (way * (hand.pos - grasp.pos)).sum().clip(0))
     # By where the object is in the hand now, since it slips and swings.
     turn = multiply(plan.place.quat, inverse(hand.quat))
-    held = rotate(turn, hand.pos - subject.apply(skill.anchor))
-    put = Pose(target.pos + plan.place.pos + held, plan.place.quat)
-    entry = rotate(target.quat, skill.entry)
+    held = rotate(turn, hand.pos - subject.apply(skill.target.anchor))
+    turned = Pose(rotate(turn, subject.pos - hand.pos), multiply(turn, subject.quat))
+    level = plan.place_bottom - lowest(turned, skill.box_centres, skill.box_sizes)
+    put = Pose(target.pos + (plan.place.pos + held).at[2].set(level), plan.place.quat)
+    cleared = Pose(began_at.pos + plan.way_out + 0.012 * UP, began_at.quat)
+    entry = rotate(target.quat, skill.target.entry)
     over = Pose(put.pos + entry, put.quat)
-    is_sideways = ~skill.is_joint & (skill.entry[2] < 0.02)
+    carried = _travel(hand, over, plan.carry_height, began_at)
+    rise = UP_HEIGHT + 0.03 - subject.pos[2] + hand.pos[2] - began_at.pos[2]
+    lifted = Pose(began_at.pos + rise * UP, began_at.quat)
+    is_sideways = ~skill.is_joint & (skill.target.entry[2] < 0.02)
     back = jnp.where(is_sideways, 0.7 * entry, -APPROACH * rotate(began_at.quat, UP))
     back += 0.02 * UP * skill.is_joint
 
@@ -145,10 +173,11 @@ def _follow(
 
     is_still = (abs(state.obs["arm_joint_vel"]).max() < 0.03) & (memory.steps > 3)
     is_shut = (state.gripper_command > 0.99) & (abs(state.obs["gripper_joint_vel"]).max() < 0.03)
-    is_moved = state.goal[skill.atom] & ~skill.is_preparation
+    is_met = state.goal[skill.atom] == skill.wanted
+    is_moved = is_met & ~skill.is_preparation
     is_moved &= abs(skill.joint_goal - joint) < 0.7 * skill.lead
     is_moved |= abs(skill.joint_goal - joint) < 0.3 * skill.lead
-    is_moved |= state.goal[skill.atom] & is_still
+    is_moved |= is_met & is_still
     rows: dict[Phase, tuple[Pose, jax.Array]] = {
         Phase.FETCH: (
             _travel(hand, before, plan.fetch_height),
@@ -156,13 +185,10 @@ def _follow(
         ),
         Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
         Phase.GRIP: (grasp, is_shut),
+        Phase.CLEAR: (_slide(hand, cleared, plan.way_out / length(plan.way_out).clip(1e-6)), near(cleared, 0.012) | is_still),
         Phase.CARRY: (
-            select(
-                skill.is_joint,
-                pushed,
-                _travel(hand, over, plan.carry_height, began_at),
-            ),
-            jnp.where(skill.is_joint, is_moved, near(over, 0.02) | is_still),
+            select(skill.is_joint, pushed, select(skill.is_lift, lifted, carried)),
+            jnp.where(skill.is_joint, is_moved, near(over, 0.02) | is_still) & ~skill.is_lift,
         ),
         Phase.PUT: (
             _slide(hand, put, -entry / length(entry).clip(1e-6)),
@@ -180,6 +206,7 @@ def _follow(
 
     is_holding = (phase >= Phase.GRIP) & (phase <= Phase.PUT)
     following = jnp.where(phase == Phase.WITHDRAW, Phase.CHOOSE, phase + 1)
+    following = jnp.where((following == Phase.CLEAR) & ~plan.way_out.any(), Phase.CARRY, following)
     following = jnp.where(skill.is_joint & (following == Phase.PUT), Phase.RELEASE, following)
     following = jnp.where(
         (following == Phase.RELEASE) & (plan.opening == 0), Phase.WITHDRAW, following

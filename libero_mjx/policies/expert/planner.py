@@ -1,41 +1,38 @@
 """Chooses a grasp and a place together: the pair that turns the hand least and hits nothing."""
 
-import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from libero_mjx._jax.batching import materialise
 from libero_mjx._jax.tables import Array, take
+from libero_mjx.policies.expert import hand
+from libero_mjx.policies.expert.clearance import (
+    Boxes,
+    axes_of,
+    highest_along,
+    lowest,
+    nearest,
+    overlap,
+)
+from libero_mjx.policies.expert.hand import APPROACH, Grasps
 from libero_mjx.policies.expert.shapes import Obstacles
 from libero_mjx.policies.expert.skills import Skill
+from libero_mjx.policies.expert.strain import strain, toward_home
 from libero_mjx.scene.frames import Frame, locate
 from libero_mjx.scene.rotations import UP, Pose, about_z, dot, inverse, length, multiply, rotate
 from libero_mjx.state import State
 
-# The hand pointing down, turned 25 degrees towards the middle of the last joint's range.
-_AT_EASE = np.array([0, np.cos(0.22), np.sin(0.22), 0], np.float32)
-APPROACH = 0.07
-
-# Points on the outside of the fingers, the palm and the wrist, from the grip site.
-_FINGER_POINTS = np.array([[0, y, z] for y in (-1, 1) for z in (0.004, -0.02)], np.float32)
-_HAND_POINTS = np.array(
-    [
-        *itertools.product(
-            (-0.022, 0.022), (-0.102, -0.075, -0.045, 0.045, 0.075, 0.102), [-0.034]
-        ),
-        *itertools.product((-0.028, 0.028), (-0.098, 0, 0.098), [-0.08]),
-        *([x, y, -0.16] for x, y in ((-0.045, 0), (0.045, 0), (0, -0.045), (0, 0.045))),
-    ],
+_HALF_TURN = np.array([0, 0, 0, 1], np.float32)
+_DROPS = np.array([0.002, 0.025, 0.055], np.float32)
+_WAYS_OUT = np.array(
+    [(0, 0, 0)]
+    + [(r * np.cos(a), r * np.sin(a), 0) for r in (0.03, 0.06, 0.1, 0.16, 0.24) for a in np.arange(8) * np.pi / 4],
     np.float32,
 )
-_SHIFTS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)], np.float32)
-_DROPS = np.array([0.002, 0.025, 0.055], np.float32)
-_WAY = np.linspace(0, 1, 5, dtype=np.float32)  # where a straight approach is tested
-_GRASPS_TRIED, _OBSTACLES_TRIED = 12, 20
-_COST_PER_METRE_HIT = 300.0
+_GRASPS_TRIED = 16  # of those from above, and as many that lean
+_COST_PER_METRE_HIT, _NEVER = 300.0, 1e6
 
 
 class Plan(NamedTuple):
@@ -43,164 +40,156 @@ class Plan(NamedTuple):
     grasp_quat: jax.Array  # in the world
     opening: jax.Array
     seen_at: jax.Array  # where the subject was
-    place: Pose  # the hand's orientation, and the anchor's offset from the spot
+    place: Pose  # the hand's orientation, and the anchor's offset from the target
+    place_bottom: jax.Array  # the subject's lowest point, above the target
+    way_out: jax.Array  # from under what hangs over the subject
     fetch_height: jax.Array
     carry_height: jax.Array
-
-
-class _Boxes(NamedTuple):
-    centre: jax.Array
-    axes: jax.Array  # (boxes, 3 axes, 3)
-    half_size: jax.Array
-    counts: jax.Array
 
 
 def pose_of(frame: Frame, state: State, qpos: jax.Array | None = None) -> Pose:
     return Pose(*locate(frame, state.qpos if qpos is None else qpos, state.fixture_poses))
 
 
-def toward_home(quat: jax.Array) -> jax.Array:
-    """With this sign, a turn from one pose to another never passes behind the wrist's limit."""
-    return jnp.where(dot(quat, _AT_EASE)[..., None] < 0, -quat, quat)
-
-
 def make_plan(
-    skill: Skill, obstacles: Obstacles, state: State, key: jax.Array, doubt: Array
+    skill: Skill,
+    grasps: Grasps,
+    grasp_count: jax.Array,
+    obstacles: Obstacles,
+    base: jax.Array,
+    state: State,
+    key: jax.Array,
+    doubt: Array,
 ) -> Plan:
     """`doubt` is the size of a random cost, so that a second try differs from the first."""
-    subject, target = pose_of(skill.subject, state), pose_of(skill.target, state)
+    subject, target = pose_of(skill.subject, state), pose_of(skill.target.frame, state)
     placed = pose_of(obstacles.frames, state)
-    axes = rotate(placed.quat[:, None], jnp.eye(3))
-    counts = (obstacles.body != 0) & (obstacles.body != skill.subject_body)
-    boxes = _Boxes(placed.pos, axes, obstacles.half_size, counts)
-    outline = subject.apply(skill.outline)
-    floor = jnp.where(skill.is_joint, subject.pos[2] - 0.005, outline[:, 2].min())
+    everything = Boxes(placed.pos, axes_of(placed.quat), obstacles.half_size, obstacles.body != 0)
+    boxes = everything._replace(counts=everything.counts & (obstacles.body != skill.subject_body))
+    floor = jnp.where(skill.is_joint, subject.pos[2], lowest(subject, skill.box_centres, skill.box_sizes))
+    grasp_key, end_key = jax.random.split(key)
 
-    grasps = Pose(skill.grasps.pos, skill.grasps.quat)
-    hands = subject.compose(grasps)
-    points = _hand_points(hands, skill.grasps.opening)
-    way_down = _WAY[:, None, None, None] * 0.18 * UP * ~skill.is_joint
-    hit = _depth(points + way_down, _nearest(boxes, hands.pos[0])).max(0) + _below(points, floor)
-    cost = skill.grasps.cost + _strain(hands.quat) + _COST_PER_METRE_HIT * hit
-    cost += doubt * jax.random.uniform(key, cost.shape)
-    cost = jnp.where(np.arange(len(cost)) < skill.grasp_count, cost, 1e6)
-    tried = jnp.argsort(cost)[:_GRASPS_TRIED]
-    grasps, opening = Pose(grasps.pos[tried], grasps.quat[tried]), skill.grasps.opening[tried]
+    costs = jnp.where(np.arange(len(grasps.cost)) < grasp_count, grasps.cost, _NEVER)
+    grasps = _both_ways(grasps._replace(cost=costs))
+    grasps = grasps._replace(cost=grasps.cost + doubt * jax.random.uniform(grasp_key, grasps.cost.shape))
+    grasps = _most_promising(grasps, skill, subject, boxes, floor, base)
+    hands = subject.compose(Pose(grasps.pos, grasps.quat))
 
-    ends, end_cost = _ends(skill, subject, target, state)
-    there = _nearest(
-        boxes._replace(counts=counts & (obstacles.body != skill.target_body)), ends.pos[0]
+    entry = rotate(target.quat, skill.target.entry) * ~skill.is_joint
+    way_in = entry * jnp.maximum(1, 0.18 / length(entry).clip(1e-6))
+    ends, end_costs = _ends(skill, subject, target, state)
+    end_costs += doubt * jax.random.uniform(end_key, end_costs.shape)
+    others = boxes._replace(counts=boxes.counts & (obstacles.body != skill.target.body))
+    there = nearest(others, ends.pos[0] + 0.3 * entry + 0.05 * UP)
+    hit = overlap(ends._replace(pos=ends.pos + 0.004 * UP), skill.box_centres, skill.box_sizes, way_in, there)
+    end_costs += _COST_PER_METRE_HIT * hit * ~skill.is_joint
+    end_floor = jnp.where(skill.is_joint, floor, target.pos[2])
+
+    def best_end(row: tuple[Grasps, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        grasp, start_quat = row
+        at_end = ends.compose(Pose(grasp.pos, grasp.quat))
+        hit = _hand_hit(at_end, jnp.maximum(grasp.opening - 0.01, 0), way_in, there, end_floor)
+        turn = dot(toward_home(at_end.quat), toward_home(start_quat))
+        costs = end_costs + strain(at_end, base) + 2 * (1 - turn) + _COST_PER_METRE_HIT * hit
+        return costs.min() * ~skill.is_lift, costs.argmin()
+
+    costs, best_ends = jax.lax.map(best_end, (grasps, hands.quat))
+    best = (grasps.cost + costs).argmin()
+    grasp, start, end = take(grasps, best), take(hands, best), take(ends, best_ends[best])
+    finish = end.compose(Pose(grasp.pos, grasp.quat))
+
+    before, over = start.pos - APPROACH * rotate(start.quat, UP), finish.pos + entry
+    hangs = (
+        own.pos[2] - lowest(pose, skill.box_centres, skill.box_sizes)
+        for own, pose in ((start, subject), (finish, end))
     )
-    each = Pose(ends.pos[:, None], ends.quat[:, None])
-    entry = rotate(target.quat, skill.entry)
-    way_in = _WAY[:, None, None, None] * 0.18 * entry / length(entry).clip(1e-6)
-    object_hit = _depth(each.apply(skill.outline) + way_in, there).sum(0) * ~skill.is_joint
-    end_hands = each.compose(grasps)
-    points = _hand_points(end_hands, opening / 2)
-    hand_hit = _depth(points, there) + _below(points, jnp.where(skill.is_joint, 0, target.pos[2]))
-    turn = dot(toward_home(end_hands.quat), toward_home(hands.quat[tried]))
-    total = cost[tried] + _strain(end_hands.quat) + 2 * (1 - turn) + _COST_PER_METRE_HIT * hand_hit
-    total += (end_cost + _COST_PER_METRE_HIT * object_hit)[:, None]
-    end, best = jnp.unravel_index(total.argmin(), total.shape)
-
-    start, finish = hands.pos[tried[best]], end_hands.pos[end, best]
-    finish += entry
-    hang = start[2] - floor
-    reach = length((outline - start)[:, :2]).max()
-    above = start - APPROACH * rotate(hands.quat[tried[best]], UP)
-    everything = boxes._replace(counts=obstacles.body != 0)
-    anchor = Pose(ends.pos[end], ends.quat[end]).apply(skill.anchor)
+    reach = (length((subject.apply(skill.box_centres) - start.pos)[:, :2]) + length(skill.box_sizes[:, :2])).max()
+    dips = [own.pos[2] - lowest(own, hand.CENTRES[2:], hand.HALF_SIZES[2:]) for own in (start, finish)]
+    fetch_height = jnp.maximum(
+        highest_along(everything, state.obs["eef_pos"], before, 0.05),
+        highest_along(everything, state.obs["eef_pos"], before, 0.12) + dips[0],
+    )
+    carry_height = jnp.maximum(
+        jnp.maximum(highest_along(boxes, start.pos, over, reach + 0.02), floor + 0.01) + jnp.maximum(*hangs),
+        highest_along(boxes, start.pos, over, 0.12) + jnp.maximum(*dips),
+    )
     return Plan(
-        Pose(grasps.pos[best], grasps.quat[best]),
-        hands.quat[tried[best]],
-        opening[best],
-        subject.pos,
-        Pose(anchor - target.pos, end_hands.quat[end, best]),
-        0.025
-        + jnp.maximum(
-            _highest_along(everything, state.obs["eef_pos"], above, 0.05),
-            _highest_along(everything, state.obs["eef_pos"], above, 0.12) - 0.03,
-        ),
-        0.025
-        + jnp.maximum(
-            jnp.maximum(_highest_along(boxes, start, finish, reach + 0.03), floor + 0.01) + hang,
-            _highest_along(boxes, start, finish, 0.12) - 0.03,
-        ),
+        grasp=Pose(grasp.pos, grasp.quat),
+        grasp_quat=start.quat,
+        opening=grasp.opening,
+        seen_at=subject.pos,
+        place=Pose(end.apply(skill.target.anchor) - target.pos, finish.quat),
+        place_bottom=lowest(end, skill.box_centres, skill.box_sizes) - target.pos[2],
+        way_out=_way_out(skill, subject, start, nearest(boxes, start.pos + 0.05 * UP)),
+        fetch_height=0.025 + fetch_height,
+        carry_height=0.025 + carry_height,
     )
 
 
-def _ends(skill: Skill, subject: Pose, target: Pose, state: State) -> tuple[Pose, jax.Array]:
+def _way_out(skill: Skill, subject: Pose, start: Pose, boxes: Boxes) -> jax.Array:
+    """The shortest move to the side after which the subject can be lifted."""
+
+    def hit(pose: Pose, centres: Array, sizes: Array) -> jax.Array:
+        moved = Pose(pose.pos + _WAYS_OUT + 0.012 * UP, jnp.tile(pose.quat, (len(_WAYS_OUT), 1)))
+        ways = (-_WAYS_OUT, 0.15 * UP)
+        return sum(overlap(moved, centres, sizes, way, boxes) for way in ways)
+
+    hits = hit(subject, skill.box_centres, skill.box_sizes - 0.006)
+    hits += hit(start, hand.CENTRES[2:], hand.HALF_SIZES[2:] - 0.006)
+    return jnp.asarray(_WAYS_OUT)[(hits + 0.05 * length(_WAYS_OUT)).argmin()] * ~skill.is_joint
+
+
+def _both_ways(grasps: Grasps) -> Grasps:
+    turned = grasps._replace(quat=multiply(grasps.quat, _HALF_TURN))
+    return jax.tree.map(lambda *rows: jnp.concatenate(rows), grasps, turned)
+
+
+def _most_promising(
+    grasps: Grasps, skill: Skill, subject: Pose, boxes: Boxes, floor: jax.Array, base: jax.Array
+) -> Grasps:
+    """With the cost of getting there added."""
+    hands = subject.compose(Pose(grasps.pos, grasps.quat))
+    approach = rotate(hands.quat, UP)
+    near = nearest(boxes, hands.pos[0] + 0.05 * UP)
+    hit = _hand_hit(hands, grasps.opening, -APPROACH * approach, near, floor)
+    # The hand comes down to the start of its approach.
+    before = hands._replace(pos=hands.pos - APPROACH * approach)
+    hit = jnp.maximum(hit, _hand_hit(before, grasps.opening, 0.15 * UP, near, floor))
+    costs = grasps.cost + strain(hands, base) + _COST_PER_METRE_HIT * hit
+    leans = approach[:, 2] > -0.85
+    tried = [jnp.argsort(costs + _NEVER * (leans == kind))[:_GRASPS_TRIED] for kind in (True, False)]
+    return take(grasps._replace(cost=costs), jnp.concatenate(tried))
+
+
+def _hand_hit(hands: Pose, opening: jax.Array, way: Array, boxes: Boxes, floor: jax.Array) -> jax.Array:
+    centres = hand.CENTRES + opening[..., None, None] * hand.SPREAD
+    below = jnp.maximum(floor - lowest(hands, centres, hand.HALF_SIZES), 0)
+    return overlap(hands, centres, hand.HALF_SIZES, way, boxes) + below
+
+
+def _ends(skill: Skill, subject: Pose, frame: Pose, state: State) -> tuple[Pose, jax.Array]:
     """Poses that the subject could be left in, and what each costs."""
 
     def heading(quat: jax.Array) -> jax.Array:
-        axes = rotate(quat, jnp.eye(3))
+        axes = axes_of(quat)
         level = axes[abs(axes[:, 2]).argmin()]
         return jnp.arctan2(level[1], level[0])
 
-    squared = heading(target.quat) - heading(subject.quat) + np.arange(8) * np.pi / 4
-    tilt = multiply(multiply(target.quat, skill.tilt), inverse(target.quat))
-    quats = multiply(tilt, multiply(about_z(jnp.append(0, squared)), subject.quat))
-    yaw, shift, drop = np.array(list(itertools.product(range(9), range(5), range(3)))).T
-    lowest = rotate(quats[:, None], skill.outline)[..., 2].min(1)
-    spot = target.apply(jnp.pad(_SHIFTS * skill.leeway, ((0, 0), (0, 1))))[shift]
-    pos = spot - rotate(quats, skill.anchor)[yaw] * (1 - UP)
-    pos += (_DROPS[drop] - lowest[yaw])[:, None] * UP
+    target = skill.target
+    squared = heading(frame.quat) - heading(subject.quat) + np.arange(8) * np.pi / 4
+    turned = multiply(about_z(jnp.append(0, squared)), subject.quat)
+    way, yaw, drop = np.indices((len(target.costs), len(turned), len(_DROPS))).reshape(3, -1)
+    tilts = multiply(multiply(frame.quat, target.tilts), inverse(frame.quat))
+    quats = multiply(tilts[way], turned[yaw])
+    pos = frame.apply(target.spots)[way] - rotate(quats, target.anchor) * (1 - UP)
+    height = _DROPS[drop] - lowest(Pose(0 * pos, quats), skill.box_centres, skill.box_sizes)
+    pos += height[:, None] * UP
+
+    # Once let go it drops, and if it is tilted it falls over too.
+    miss = abs(rotate(inverse(frame.quat), pos - _DROPS[drop, None] * UP - frame.pos) - target.window_centre)
+    miss = jnp.maximum(miss - target.window_size + np.array([0.015, 0.015, 0], np.float32), 0)
+    miss *= 1 - UP * ((abs(target.tilts[way, :1]) < 0.93) | (height[:, None] < target.window_centre[2]))
+    costs = target.costs[way] + 20 * _DROPS[drop] + 0.05 * (yaw > 0) + _COST_PER_METRE_HIT * miss.sum(1)
     moved = pose_of(skill.subject, state, state.qpos.at[skill.address].set(skill.joint_goal))
-    ends = Pose(
-        jnp.where(skill.is_joint, moved.pos, pos), jnp.where(skill.is_joint, moved.quat, quats[yaw])
-    )
-    return ends, 0.2 * (shift > 0) + 20 * _DROPS[drop] + 0.05 * (yaw > 0)
-
-
-def _strain(quat: jax.Array) -> jax.Array:
-    """Small up to a quarter turn from pointing down, and steep where the wrist runs out."""
-    angle = 2 * jnp.arccos(jnp.minimum(abs(dot(quat, _AT_EASE)), 1))
-    approach = rotate(quat, UP)
-    return (
-        0.2 * angle**2
-        + 15 * jnp.maximum(angle - 2.2, 0)
-        + 30 * jnp.maximum(approach[..., 2] + 0.4, 0)
-        + jnp.maximum(-approach[..., 0], 0)
-    )
-
-
-def _hand_points(hands: Pose, opening: jax.Array) -> jax.Array:
-    spread = 1 + (opening[:, None, None] / 2 + 0.012 - 1) * np.array([0, 1, 0], np.float32)
-    local = jnp.hstack([_FINGER_POINTS * spread, jnp.tile(_HAND_POINTS, (len(opening), 1, 1))])
-    return materialise(Pose(hands.pos[..., None, :], hands.quat[..., None, :]).apply(local))
-
-
-def _nearest(boxes: _Boxes, point: jax.Array) -> _Boxes:
-    gaps = jnp.maximum(abs(dot(boxes.axes, (point - boxes.centre)[:, None])) - boxes.half_size, 0)
-    chosen = jnp.argsort(jnp.where(boxes.counts, length(gaps), jnp.inf))[:_OBSTACLES_TRIED]
-    return materialise(take(boxes, chosen))
-
-
-def _depth(points: jax.Array, boxes: _Boxes) -> jax.Array:
-    """How far a set of points reaches into the boxes, which are taken a little larger."""
-    x, y, z = jnp.unstack(points.reshape(-1, 3), axis=1)
-
-    def deeper(depth: jax.Array, box: _Boxes) -> tuple[jax.Array, None]:
-        inside = [
-            half - abs(x * axis[0] + y * axis[1] + z * axis[2] - dot(axis, box.centre))
-            for half, axis in zip(box.half_size, box.axes, strict=True)
-        ]
-        least = jnp.minimum(jnp.minimum(inside[0], inside[1]), inside[2]) + 0.004
-        return jnp.maximum(depth, least * box.counts), None
-
-    depth, _ = jax.lax.scan(deeper, jnp.zeros_like(x), boxes)
-    depth = depth.reshape(points.shape[:-1])
-    return depth.max(-1) + 0.2 * depth.sum(-1)
-
-
-def _below(points: jax.Array, floor: jax.Array) -> jax.Array:
-    return jnp.maximum(floor - points[..., 2].min(-1), 0)
-
-
-def _highest_along(
-    boxes: _Boxes, start: jax.Array, end: jax.Array, radius: Array | float
-) -> jax.Array:
-    half = (abs(boxes.axes) * boxes.half_size[..., None]).sum(1)
-    way = start + np.linspace(0, 1, 8, dtype=np.float32)[:, None, None] * (end - start)
-    gaps = length(jnp.maximum(abs(way - boxes.centre) - half, 0)[..., :2]).min(0)
-    return jnp.where(boxes.counts & (gaps < radius), boxes.centre[:, 2] + half[:, 2], -1).max()
+    ends = Pose(jnp.where(skill.is_joint, moved.pos, pos), jnp.where(skill.is_joint, moved.quat, quats))
+    return ends, jnp.where(way < target.count, costs, _NEVER)

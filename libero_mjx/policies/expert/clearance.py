@@ -1,0 +1,73 @@
+"""How far boxes that move along a line reach into the obstacles."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from libero_mjx._jax.batching import materialise
+from libero_mjx._jax.tables import Array, take
+from libero_mjx.scene.rotations import Pose, dot, length, rotate
+
+_TRIED = 16
+_MARGIN, _DEEPEST = 0.004, 0.03
+
+
+class Boxes(NamedTuple):
+    centre: jax.Array
+    axes: jax.Array  # (boxes, 3 axes, 3)
+    half_size: jax.Array
+    counts: jax.Array
+
+
+def axes_of(quat: Array) -> jax.Array:
+    return rotate(quat[..., None, :], jnp.eye(3))
+
+
+def nearest(boxes: Boxes, point: jax.Array) -> Boxes:
+    gaps = jnp.maximum(abs(dot(boxes.axes, (point - boxes.centre)[:, None])) - boxes.half_size, 0)
+    chosen = jnp.argsort(jnp.where(boxes.counts, length(gaps), jnp.inf))[:_TRIED]
+    return materialise(take(boxes, chosen))
+
+
+def lowest(poses: Pose, centres: Array, half_sizes: Array) -> jax.Array:
+    """The height of the lowest corner, for each pose of a body that is made of boxes."""
+    up = axes_of(poses.quat)[..., None, :, 2]
+    return poses.pos[..., 2] + (dot(up, centres) - dot(abs(up), half_sizes)).min(-1)
+
+
+def overlap(poses: Pose, centres: Array, half_sizes: Array, way: Array, boxes: Boxes) -> jax.Array:
+    """For each pose of a body of boxes that has come from `way` off, summed over the obstacles.
+
+    It tests the separating axes of the faces alone, so it can see an overlap at an edge where there
+    is none. Arrays run over the body's boxes and then the poses, which XLA vectorises.
+    """
+    half_way = jnp.broadcast_to(way / 2, poses.pos.shape).T
+    own_axes, pos = materialise((jnp.moveaxis(axes_of(poses.quat), 0, -1), poses.pos.T + half_way))
+    centres = jnp.broadcast_to(centres, (len(poses.pos), *half_sizes.shape)).T
+    sizes = half_sizes.T[..., None]
+
+    def add(total: jax.Array, box: Boxes) -> tuple[jax.Array, None]:
+        offset, each = pos - box.centre[:, None], range(3)
+        cos = [[sum(box.axes[i, k] * own_axes[j, k] for k in each) for j in each] for i in each]
+        depth = jnp.full(centres.shape[1:], _DEEPEST)
+        for i in each:
+            apart = sum(box.axes[i, k] * offset[k] + cos[i][k] * centres[k] for k in each)
+            reach = box.half_size[i] + sum(abs(cos[i][k]) * sizes[k] for k in each)
+            reach += abs(sum(box.axes[i, k] * half_way[k] for k in each))
+            depth = jnp.minimum(depth, reach - abs(apart))
+            apart = sum(own_axes[i, k] * offset[k] for k in each) + centres[i]
+            reach = sizes[i] + sum(abs(cos[k][i]) * box.half_size[k] for k in each)
+            reach += abs(sum(own_axes[i, k] * half_way[k] for k in each))
+            depth = jnp.minimum(depth, reach - abs(apart))
+        return total + box.counts * jnp.maximum(depth.max(0) + _MARGIN, 0), None
+
+    return jax.lax.scan(add, jnp.zeros(len(poses.pos)), boxes)[0]
+
+
+def highest_along(boxes: Boxes, start: jax.Array, end: jax.Array, radius: Array | float) -> jax.Array:
+    half = (abs(boxes.axes) * boxes.half_size[..., None]).sum(1)
+    way = start + np.linspace(0, 1, 8, dtype=np.float32)[:, None, None] * (end - start)
+    gaps = length(jnp.maximum(abs(way - boxes.centre) - half, 0)[..., :2]).min(0)
+    return jnp.where(boxes.counts & (gaps < radius), boxes.centre[:, 2] + half[:, 2], -1).max()
