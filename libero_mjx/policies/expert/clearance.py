@@ -66,7 +66,9 @@ def overlap(poses: Pose, centres: Array, half_sizes: Array, way: Array, boxes: B
     return jax.lax.scan(add, jnp.zeros(len(poses.pos)), boxes)[0]
 
 
-def highest_along(boxes: Boxes, start: jax.Array, end: jax.Array, radius: Array | float) -> jax.Array:
+def highest_along(
+    boxes: Boxes, start: jax.Array, end: jax.Array, radius: Array | float
+) -> jax.Array:
     half = (abs(boxes.axes) * boxes.half_size[..., None]).sum(1)
     way = start + np.linspace(0, 1, 8, dtype=np.float32)[:, None, None] * (end - start)
     gaps = length(jnp.maximum(abs(way - boxes.centre) - half, 0)[..., :2]).min(0)

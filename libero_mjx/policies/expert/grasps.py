@@ -30,16 +30,17 @@ class Pinches(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def object_grasps(shape: Volume, up: tuple[float, ...], hints: Points) -> Grasps:
+def object_grasps(shape: Volume, mass: float, up: tuple[float, ...], hints: Points) -> Grasps:
     """In the object's frame, from every side, so that one that has fallen can be picked up too."""
     middle = shape.filled_points().mean(0)
 
-    def lever(centres: np.ndarray, closing: np.ndarray) -> np.ndarray:
+    def lever(centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
         offsets = centres - middle
         height = offsets @ up
         sideways = np.linalg.norm(offsets - np.outer(height, up), axis=1)
-        pivoting = abs(offsets @ np.cross(closing, up))  # its weight would turn it between the pads
-        return 4 * sideways + 12 * pivoting + 10 * np.maximum(-height, 0) + off_hints(centres, hints)
+        # Its weight twists it in the fingers, which are springs, and so squeeze a thin part less.
+        twist = mass * sideways / (widths + 0.008)
+        return 4 * sideways + 5 * twist + 10 * np.maximum(-height, 0) + off_hints(centres, hints)
 
     grasps = best_of(list(pinch_grasps(shape, shape, np.array(up), lever)))
     shape.forget_grid()
@@ -58,9 +59,13 @@ def pinch_grasps(
         top = first if closing is up else up
         side = np.cross(closing, top)
         pinches = _pinches(part, np.array([side, top, closing]))
-        costs = pinches.cost + cost_at(pinches.centre, closing)
+        costs = pinches.cost + cost_at(pinches.centre, pinches.width)
         opening = np.clip(pinches.width + _CLEARANCE, 0.03, WIDEST)
-        leans = np.pi / 2 * np.arange(4) if closing is up else (0, _LEAN, -_LEAN, np.pi / 2, -np.pi / 2, np.pi)
+        leans = (
+            np.pi / 2 * np.arange(4)
+            if closing is up
+            else (0, _LEAN, -_LEAN, np.pi / 2, -np.pi / 2, np.pi)
+        )
         for lean in leans:
             frame = frames(np.sin(lean) * side - np.cos(lean) * top, closing)
             # The fingers must be able to get to it, and the palm allows them only so far in.
@@ -106,14 +111,19 @@ def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
     padded = np.pad(blocked, ((0, 0), (0, 0), (gap, gap)))
     closed = ndimage.minimum_filter1d(ndimage.maximum_filter1d(padded, gap), gap)[..., gap:-gap]
     # A hollow shape can be held from outside too.
-    whole = np.maximum.accumulate(blocked, 2) & np.maximum.accumulate(blocked[..., ::-1], 2)[..., ::-1]
+    whole = (
+        np.maximum.accumulate(blocked, 2) & np.maximum.accumulate(blocked[..., ::-1], 2)[..., ::-1]
+    )
     u, v, first, last = np.unique(np.vstack([_runs(closed), _runs(whole)]), axis=0).T
 
     # Where each ray of a pad meets the shape, from either side.
     depths = np.arange(filled.shape[2])
     ahead = np.minimum.accumulate(np.where(filled, depths, len(depths))[..., ::-1], 2)[..., ::-1]
     behind = np.maximum.accumulate(np.where(filled, depths, -1), 2)
-    rays = (u + _PAD[:, :1]).clip(0, len(filled) - 1), (v + _PAD[:, 1:]).clip(0, filled.shape[1] - 1)
+    rays = (
+        (u + _PAD[:, :1]).clip(0, len(filled) - 1),
+        (v + _PAD[:, 1:]).clip(0, filled.shape[1] - 1),
+    )
     enters, leaves = ahead[(*rays, first)], behind[(*rays, last)]
     is_hit = enters <= leaves
     flat = np.minimum((enters <= first + 1).mean(0), (leaves >= last - 1).mean(0))
@@ -122,7 +132,12 @@ def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
     taper = (is_hit * (thickness.max(0) - thickness)).sum(0) / is_hit.sum(0).clip(1)
 
     width = (last - first) * _STEP
-    is_held = (width <= WIDEST - _LEAST_CLEARANCE) & (is_hit.mean(0) > 0.3) & (taper < 0.008)
+    is_held = (
+        (width <= WIDEST - _LEAST_CLEARANCE)
+        & is_hit[len(_PAD) // 2]
+        & (is_hit.mean(0) > 0.5)
+        & (taper < 0.008)
+    )
     cost = (1 - flat) + (1 - is_hit.mean(0)) + 150 * taper
     cost += 4 * width + 60 * np.maximum(width - 0.06, 0)
     centres = (grid[u, v, first] + grid[u, v, last]) / 2

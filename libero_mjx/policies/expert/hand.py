@@ -10,7 +10,6 @@ from libero_mjx.policies.expert.volume import Volume
 
 X, Y, Z = np.eye(3)
 WIDEST = 0.08
-TIP = 0.009  # how far the fingers reach beyond the site
 APPROACH = 0.07  # the last stretch to a grasp, which is straight
 
 # As boxes: the fingers when shut, the palm's front and back, and the wrist.
@@ -53,10 +52,16 @@ def has_room(volume: Volume, pos: np.ndarray, frame: np.ndarray, opening: np.nda
     return free
 
 
+_GIVE = 0.004  # the hand stops where it meets something, and a grasp may be that much shallower
+
+
 def _samples(centre: np.ndarray, half: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Of a box, and of a part of the way that it has come."""
-    low, high = centre - half - 0.03 * Z, centre + half
-    axes = [np.linspace(*ends, int(n)) for *ends, n in zip(low, high, (high - low) / spacing + 2, strict=True)]
+    low, high = centre - half - 0.03 * Z, centre + half - _GIVE * Z
+    axes = [
+        np.linspace(*ends, int(n))
+        for *ends, n in zip(low, high, (high - low) / spacing + 2, strict=True)
+    ]
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
     # Out of line, or a thin wall could lie between two layers of them.
     stagger = np.arange(len(points))[:, None] * [0.755, 0.570, 0.414] % 1 - 0.5

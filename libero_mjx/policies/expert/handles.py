@@ -56,13 +56,19 @@ def handle_grasps(part: Volume, whole: Volume, motion: Motion, hints: Points) ->
     return grasps
 
 
-def _touches(part: Volume, whole: Volume, motion: Motion, cost_at: Callable[[np.ndarray], np.ndarray]) -> Iterator[Grasps]:
+def _touches(
+    part: Volume, whole: Volume, motion: Motion, cost_at: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[Grasps]:
     """With the fingers shut."""
     points = part.filled_points()
     ways = motion.at(points)
     ways /= np.linalg.norm(ways, axis=1, keepdims=True).clip(1e-9)
     # Some depth of it must lie ahead, or beneath, so that the fingers do not slip off an edge.
-    faces = ~whole.holds(points - 0.003 * ways) & part.holds(points + 0.004 * Z) & part.holds(points - 0.004 * Z)
+    faces = ~whole.holds(points - 0.003 * ways)
+    for aside in (0.004 * Z, 0.014 * np.cross(Z, ways)):
+        faces &= part.holds(points + 0.002 * ways + aside) & part.holds(
+            points + 0.002 * ways - aside
+        )
     tops = ~whole.holds(points + 0.003 * Z) & part.holds(points + 0.013 * ways)
     kinds = (
         (points[faces] - _PUSH_FROM * ways[faces], ways[faces], 0 * Z, 0.0),
@@ -83,4 +89,6 @@ def _touches(part: Volume, whole: Volume, motion: Motion, cost_at: Callable[[np.
             frame = frames(np.sin(lean) * ahead - np.cos(lean) * Z, closing)
             shut = np.zeros(len(tried))
             kept = tried[has_room(whole, spots[tried], frame, shut)]
-            yield grasps_at(spots[kept] + pressing, frame, shut[: len(kept)], costs[kept] + 0.3 * abs(lean))
+            yield grasps_at(
+                spots[kept] + pressing, frame, shut[: len(kept)], costs[kept] + 0.3 * abs(lean)
+            )

@@ -14,12 +14,12 @@ from libero_mjx._jax.tables import row
 from libero_mjx.control.controller import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.goals.table import UP_HEIGHT
+from libero_mjx.policies.expert.clearance import lowest
 from libero_mjx.policies.expert.hand import APPROACH, WIDEST
 from libero_mjx.policies.expert.planner import Plan, make_plan, pose_of
-from libero_mjx.policies.expert.strain import toward_home
-from libero_mjx.policies.expert.clearance import lowest
 from libero_mjx.policies.expert.script import Script, script_for
 from libero_mjx.policies.expert.skills import Skill, is_prepared
+from libero_mjx.policies.expert.strain import toward_home
 from libero_mjx.policies.policy import Policy
 from libero_mjx.scene.rotations import (
     UP,
@@ -79,7 +79,7 @@ def expert(env: BaseEnv) -> Policy:
 
     def init(params: None, state: State, key: jax.Array) -> Memory:
         pose, zero = Pose(jnp.zeros(3, "f4"), jnp.full(4, 0.5, "f4")), jnp.float32(0)
-        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, pose.pos, zero, zero)
+        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, pose.pos, pose.pos, zero, zero)
         return Memory(
             jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
         )
@@ -125,13 +125,13 @@ def _act(
 
 @jax.enable_x64(False)
 def _choose(script: Script, problem: jax.Array, memory: Memory, state: State) -> Memory:
-    skills, *scene = row((script.skills, script.obstacles, script.robot_pos), problem)
+    skills, surroundings = row((script.skills, script.surroundings), problem)
     is_left = skills.present & (state.goal[skills.atom] != skills.wanted)
     index = (is_left & ~is_prepared(skills, state.qpos)).argmax()
     retries = jnp.where(index == memory.skill, memory.retries + 1, 0)
     key, skill = jax.random.fold_in(jax.random.key(0), retries), row(skills, index)
     grasps = row((script.grasps, script.grasp_counts), skill.grasps)
-    plan = make_plan(skill, *grasps, *scene, state, key, 0.7 * retries)
+    plan = make_plan(skill, *grasps, surroundings, state, key, 0.7 * retries)
     return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, _hand_of(state))
 
 
@@ -159,7 +159,7 @@ def _follow(
     level = plan.place_bottom - lowest(turned, skill.box_centres, skill.box_sizes)
     put = Pose(target.pos + (plan.place.pos + held).at[2].set(level), plan.place.quat)
     cleared = Pose(began_at.pos + plan.way_out + 0.012 * UP, began_at.quat)
-    entry = rotate(target.quat, skill.target.entry)
+    entry = plan.entry
     over = Pose(put.pos + entry, put.quat)
     carried = _travel(hand, over, plan.carry_height, began_at)
     rise = UP_HEIGHT + 0.03 - subject.pos[2] + hand.pos[2] - began_at.pos[2]
@@ -185,7 +185,10 @@ def _follow(
         ),
         Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
         Phase.GRIP: (grasp, is_shut),
-        Phase.CLEAR: (_slide(hand, cleared, plan.way_out / length(plan.way_out).clip(1e-6)), near(cleared, 0.012) | is_still),
+        Phase.CLEAR: (
+            _slide(hand, cleared, plan.way_out / length(plan.way_out).clip(1e-6)),
+            near(cleared, 0.012) | is_still,
+        ),
         Phase.CARRY: (
             select(skill.is_joint, pushed, select(skill.is_lift, lifted, carried)),
             jnp.where(skill.is_joint, is_moved, near(over, 0.02) | is_still) & ~skill.is_lift,
@@ -239,7 +242,7 @@ def _slide(hand: Pose, goal: Pose, direction: jax.Array) -> Pose:
     error = goal.pos - hand.pos
     along = (error * direction).sum()
     aside = error - along * direction
-    step = jnp.minimum(along, jnp.clip(0.025 - 1.2 * length(aside), 0.003))
+    step = jnp.minimum(along, jnp.clip(0.027 - 1.6 * length(aside), 0.002))
     return Pose(hand.pos + 1.5 * aside + step * direction, goal.quat)
 
 

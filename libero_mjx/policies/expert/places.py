@@ -85,10 +85,18 @@ def is_shut_in(shapes: Shapes, region: str) -> bool:
     return all(np.isfinite(walls.distance(inside, side)) for side in (Z, *_SIDES))
 
 
+def ahead_of_robot(shapes: Shapes) -> np.ndarray:
+    """On the table or floor."""
+    arena = layout_of(shapes.spec).arena
+    return _on_workspace(
+        shapes, np.array([arena.robot_pos[0] + 0.55, 0, arena.workspace_origin[2]])
+    )
+
+
 def free_target(shapes: Shapes, avoided: str | None) -> Target:
     """Anywhere on the workspace in front of the robot, but in or on what is `avoided`."""
     arena, regions = layout_of(shapes.spec).arena, workspace_regions(shapes.spec)
-    centre = _on_workspace(shapes, np.array([arena.robot_pos[0] + 0.55, 0, arena.workspace_origin[2]]))
+    centre = ahead_of_robot(shapes)
     spots = np.array(list(itertools.product((-0.1, 0, 0.1), (-0.24, -0.12, 0, 0.12, 0.24), [0])))
     costs = np.linalg.norm(spots, axis=1)
     if avoided in regions:
@@ -100,9 +108,11 @@ def free_target(shapes: Shapes, avoided: str | None) -> Target:
 
 def _from_the_side(target: Target, out: np.ndarray, subject: Volume) -> Target:
     depth, aside = abs(out) @ target.window_size, np.cross(Z, out) * target.window_size
-    spots = [share * depth * out + shift * aside for share in (0.4, 0.7) for shift in (0, -0.3, 0.3)]
+    spots = [
+        share * depth * out + shift * aside for share in (0.4, 0.7) for shift in (0, -0.3, 0.3)
+    ]
     leaning = [
-        (share * depth * out, _tilt(out, degrees), 1.0)
+        (share * depth * out, _tilt(out, degrees), 2.5)
         for share in (0.2, 0.6)
         for degrees in (25, 50, 75)
     ]
@@ -111,7 +121,9 @@ def _from_the_side(target: Target, out: np.ndarray, subject: Volume) -> Target:
 
 
 def _with_spots(
-    target: Target, spots: np.ndarray, tilted: list[tuple[np.ndarray, np.ndarray, float]] | None = None
+    target: Target,
+    spots: np.ndarray,
+    tilted: list[tuple[np.ndarray, np.ndarray, float]] | None = None,
 ) -> Target:
     """The first spot is the best."""
     rows = [(spot, _UPRIGHT, 0.2 * bool(i)) for i, spot in enumerate(spots)] + (tilted or [])
@@ -120,7 +132,9 @@ def _with_spots(
 
 
 def _tilt(towards: np.ndarray, degrees: float) -> np.ndarray:
-    return Rotation.from_rotvec(degrees * np.cross(Z, towards), degrees=True).as_quat(scalar_first=True)
+    return Rotation.from_rotvec(degrees * np.cross(Z, towards), degrees=True).as_quat(
+        scalar_first=True
+    )
 
 
 def _share(half: np.ndarray, rank: int, sharers: int, apart: float) -> np.ndarray:

@@ -10,8 +10,14 @@ from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec, owner_of
 from libero_mjx.goals.table import UP_HEIGHT
 from libero_mjx.policies.expert.hand import Grasps
-from libero_mjx.policies.expert.places import Target, free_target, is_shut_in, target_of
-from libero_mjx.policies.expert.shapes import Obstacles, Shapes
+from libero_mjx.policies.expert.places import (
+    Target,
+    ahead_of_robot,
+    free_target,
+    is_shut_in,
+    target_of,
+)
+from libero_mjx.policies.expert.shapes import Shapes, Surroundings
 from libero_mjx.policies.expert.skills import (
     OPPOSITES,
     JointMove,
@@ -31,8 +37,7 @@ class Script(NamedTuple):
     """A row for each problem. Many share their grasps, so those have a table of their own."""
 
     skills: Skill
-    obstacles: Obstacles
-    robot_pos: Column
+    surroundings: Surroundings
     grasps: Grasps
     grasp_counts: Column
 
@@ -52,7 +57,9 @@ class _Wish(NamedTuple):
 def script_for(problems: Sequence[tuple[TaskSpec, mujoco.MjModel]]) -> tuple[Script, list[str]]:
     """With a sentence for each problem that there is no plan for."""
     rows, refusals = [], []
-    sets: dict[bytes, Grasps] = {b"": Grasps(np.zeros((1, 3)), np.eye(4)[:1], np.zeros(1), np.zeros(1))}
+    sets: dict[bytes, Grasps] = {
+        b"": Grasps(np.zeros((1, 3)), np.eye(4)[:1], np.zeros(1), np.zeros(1))
+    }
     for spec, model in problems:
         shapes, skills = Shapes(spec, model), []
         try:
@@ -62,7 +69,9 @@ def script_for(problems: Sequence[tuple[TaskSpec, mujoco.MjModel]]) -> tuple[Scr
         for index, skill in enumerate(skills):
             sets.setdefault(key := b"".join(x.tobytes() for x in skill.grasps), skill.grasps)
             skills[index] = skill._replace(grasps=list(sets).index(key))
-        rows.append((stack_padded(skills or [Skill(grasps=0)]), shapes.obstacles(), np.array(arena_of(spec).robot_pos)))
+        robot_pos, ground = np.array(arena_of(spec).robot_pos), ahead_of_robot(shapes)[2]
+        surroundings = Surroundings(shapes.obstacles(), robot_pos, ground)
+        rows.append((stack_padded(skills or [Skill(grasps=0)]), surroundings))
     counts = np.array([len(grasps.cost) for grasps in sets.values()], np.int32)
     return Script(*stack_padded(rows), stack_padded(list(sets.values())), counts), refusals
 

@@ -26,6 +26,12 @@ class Obstacles(NamedTuple):
     body: Column  # 0 for padding
 
 
+class Surroundings(NamedTuple):
+    obstacles: Obstacles
+    robot_pos: Column
+    ground: Column  # the height of the table or floor
+
+
 class Shapes:
     """The scene with every object and fixture at the world's origin, unturned."""
 

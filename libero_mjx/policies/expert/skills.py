@@ -54,11 +54,12 @@ def carry_skill(shapes: Shapes, name: str, target: Target) -> Skill:
         raise NoPlanError(f"{name} is no object that can be moved")
     category, shape = shapes.categories[name], shapes.volume(shapes.geoms(name))
     up = Rotation.from_quat(category.upright, scalar_first=True).inv().apply(Z)
-    grasps = object_grasps(shape, tuple(up.round(6)), category.grasp_points)
+    body = shapes.root(name)
+    mass = float(shapes.model.body_subtreemass[body])
+    grasps = object_grasps(shape, mass, tuple(up.round(6)), category.grasp_points)
     if not len(grasps.cost):
         raise NoPlanError(f"no part of {name} fits between fingers {100 * WIDEST:.0f} cm apart")
     centres, sizes = boxes_round(shape)
-    body = shapes.root(name)
     return Skill(
         present=True,
         subject=shapes.frames.on_body(body),
@@ -94,7 +95,13 @@ def joint_moves(shapes: Shapes, relation: str, name: str, holds: bool = True) ->
         inside = _within(ends, beyond)
         other = of_joint(states, OPPOSITES[relation], owner, joint.name)
         is_from_below = np.isfinite(ends[0]) and ends[0] > limits[0]
-        outside = _within(other, beyond) if other else ends[0] - 2 * beyond if is_from_below else ends[1] + 2 * beyond
+        outside = (
+            _within(other, beyond)
+            if other
+            else ends[0] - 2 * beyond
+            if is_from_below
+            else ends[1] + 2 * beyond
+        )
         start, goal = (outside, inside) if holds else (inside, outside)
         moves.append(JointMove(owner, joint.id, float(np.clip(start, *limits)), goal))
     return moves
@@ -114,7 +121,9 @@ def joint_skill(shapes: Shapes, move: JointMove) -> Skill:
     part = shapes.volume(geoms[shapes.is_moved_by(joint)[model.geom_bodyid[geoms]]], data)
     axis = np.sign(move.goal - move.start) * data.xaxis[joint]
     is_outward = bool(abs(move.goal) > abs(move.start))
-    motion = Motion(bool(is_slide), tuple(axis.round(6)), tuple(data.xanchor[joint].round(6)), is_outward)
+    motion = Motion(
+        bool(is_slide), tuple(axis.round(6)), tuple(data.xanchor[joint].round(6)), is_outward
+    )
 
     # The grasps are found with the joint at its start, and kept as they are with it at zero.
     turns = (Rotation.from_matrix(x.xmat[body].reshape(3, 3).copy()) for x in (shapes.data, data))

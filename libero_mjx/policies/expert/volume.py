@@ -54,7 +54,9 @@ class Volume:
     def holds(self, points: np.ndarray) -> np.ndarray:
         cell, origin, filled = self._grid
         at = ((points - origin) * np.float32(1 / cell)).astype(np.int32)
-        return filled.take(np.ravel_multi_index(tuple(np.moveaxis(at, -1, 0)), filled.shape, "clip"))
+        return filled.take(
+            np.ravel_multi_index(tuple(np.moveaxis(at, -1, 0)), filled.shape, "clip")
+        )
 
     def distance(self, start: np.ndarray, direction: np.ndarray) -> float:
         """How far a ray goes before it enters a solid, or infinity."""
@@ -87,9 +89,13 @@ class Volume:
         origin = (self.low - 2.5 * cell).astype(np.float32)
         filled = np.zeros(np.ceil((self.high - origin) / cell).astype(int) + 3, bool)
         for solid, planes in zip(self._solids, self._planes, strict=True):
-            first, last = (((end - origin) / cell).astype(int) for end in (solid.min(0), solid.max(0)))
+            first, last = (
+                ((end - origin) / cell).astype(int) for end in (solid.min(0), solid.max(0))
+            )
             block = tuple(map(slice, first, last + 1))
-            centres = [start + cell * (x + 0.5) for start, x in zip(origin, np.ogrid[block], strict=True)]
+            centres = [
+                start + cell * (x + 0.5) for start, x in zip(origin, np.ogrid[block], strict=True)
+            ]
             inside = np.ones(last + 1 - first, bool)
             for *normal, offset in planes:  # half a cell thicker, so that no thin wall is lost
                 inside &= sum(map(np.multiply, normal, centres)) + offset <= cell / 2
