@@ -113,8 +113,8 @@ def _from_the_side(target: Target, out: np.ndarray, subject: Volume) -> Target:
     ]
     leaning = [
         (share * depth * out, _tilt(out, degrees), 2.5)
-        for share in (0.2, 0.6)
-        for degrees in (25, 50, 75)
+        for share in (0.3, 0.55, 0.75)
+        for degrees in (25, 40, 55)
     ]
     length = 0.6 * depth + 0.05 + min(np.maximum(subject.high, -subject.low).max(), 0.12)
     return _with_spots(target._replace(entry=length * out + 0.012 * Z), np.array(spots), leaning)

@@ -76,7 +76,7 @@ class Shapes:
         return self.frames.on_body(body)._replace(rest_pos=point, rest_quat=np.eye(4)[0])
 
     def obstacles(self) -> Obstacles:
-        """Fixtures, and objects that have regions, geom by geom. One box round each other object."""
+        """Fixtures and objects with regions, geom by geom. One box round each other object."""
         model, frames = self.model, self.frames
         owners = {region.target for region in self.spec.regions.values()}
         boxes = [Obstacles(WORLD, np.zeros(3), 0)]

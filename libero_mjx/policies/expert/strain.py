@@ -38,7 +38,7 @@ def strain(hands: Pose, base: Array) -> jax.Array:
         0.2 * angle**2
         + 15 * jnp.maximum(angle - 2.2, 0)
         + 30 * jnp.maximum(upward + 0.4, 0)
-        + jnp.maximum(-outward, 0)
+        + jnp.maximum(-outward, 0) + 6 * jnp.maximum(-outward - 0.4, 0)
         + 15 * jnp.maximum(bent_back - 0.3, 0)
         + 100 * (jnp.maximum(reach - 0.69, 0) + jnp.maximum(0.23 - reach, 0))
     )
