@@ -104,7 +104,8 @@ def test_a_scripts_child_processes_get_the_stand_in_too(python):
     "line",
     [
         "import libero.libero.utils.log_utils",
-        "from libero.libero.envs import TASK_MAPPING",
+        "from libero.libero.envs import TableArena",
+        "from libero.libero.envs.bddl_base_domain import register_problem",
         "import libero.libero; libero.libero.get_assets_path()",
     ],
 )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dis
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, Callable, ClassVar, NoReturn
 
 HAS_SIMULATOR = sys.version_info >= (3, 11) and find_spec("libero_mjx") is not None
@@ -48,7 +50,11 @@ def uncovered_names(module: str) -> Callable[[str], NoReturn]:
     """A module's `__getattr__`."""
 
     def refuse(name: str) -> NoReturn:
-        raise not_covered(f"{module}.{name}")
+        # `from module import name` would replace an AttributeError's text with its own.
+        caller = sys._getframe(1)
+        is_import = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
+        kind = ImportNotCoveredError if is_import else NotCoveredError
+        raise not_covered(f"{module}.{name}", kind)
 
     return refuse
 
@@ -57,9 +63,21 @@ class UncoveredModules:
     """An import finder. It also keeps an editable install of upstream from filling the gaps."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name.startswith("libero.libero.") and not PathFinder.find_spec(name, path):
+        if not name.startswith("libero.libero."):
+            return None
+        if not (spec := PathFinder.find_spec(name, path)):
             raise not_covered(name, ImportNotCoveredError)
-        return None
+        if type(spec.loader) is SourceFileLoader:
+            spec.loader = _RefusingLoader(name, spec.loader.path)
+        return spec
+
+
+class _RefusingLoader(SourceFileLoader):
+    """Makes each module say which of its names are not covered."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = uncovered_names(self.name)
+        super().exec_module(module)
 
 
 class Partial:

@@ -1,6 +1,5 @@
 """The envs."""
 
-from libero.libero._errors import uncovered_names
 from libero.libero.envs.base_object import OBJECTS_DICT
 from libero.libero.envs.env_wrapper import (
     ControlEnv,
@@ -19,4 +18,3 @@ __all__ = [
     "SegmentationRenderEnv",
     "SubprocVectorEnv",
 ]
-__getattr__ = uncovered_names(__name__)
