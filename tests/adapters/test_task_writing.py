@@ -3,9 +3,12 @@ import pytest
 
 import libero_mjx as lm
 from libero.libero.envs.bddl_utils import robosuite_parse_problem
+from libero.libero.envs.objects import get_object_dict, get_object_fn
 from libero.libero.utils import task_generation_utils as tasks
 from libero.libero.utils.bddl_generation_utils import get_xy_region_kwargs_list_from_regions_info
 from libero.libero.utils.mu_utils import InitialSceneTemplates, register_mu
+from libero.libero.utils.object_utils import get_affordance_regions
+from libero_mjx.scene.categories import CATEGORIES
 
 
 @register_mu(scene_type="kitchen")
@@ -44,3 +47,16 @@ def test_a_registered_task_is_written_as_a_file_that_compiles(tmp_path, monkeypa
     assert callable(lm.compile_goal(file))
     with pytest.raises(ValueError, match="has no bowl_1"):
         tasks.register_task_info("a", "own_scene1", ["bowl_1"])
+
+
+def test_the_stock_categories_are_listed_and_can_get_further_names(monkeypatch, own_registry):
+    classes = get_object_dict()
+    assert classes.keys() == CATEGORIES.keys()
+    assert get_object_fn("Moka_Pot").__name__ == "MokaPot"
+    with pytest.raises(lm.LiberoError, match="not covered"):
+        classes["plate"]()
+    monkeypatch.setitem(classes, "hamper", classes["basket"])
+    assert get_affordance_regions(["hamper", "plate"]) == {"hamper": ["contain_region"]}
+    monkeypatch.setitem(classes, "plate", classes["basket"])
+    with pytest.raises(lm.LiberoError, match="stock category plate is not covered"):
+        get_affordance_regions(["plate"])

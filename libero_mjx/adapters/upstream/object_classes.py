@@ -8,7 +8,8 @@ from pathlib import Path
 
 from scipy.spatial.transform import Rotation
 
-from libero_mjx.scene.categories import CATEGORIES, Interval
+from libero_mjx.errors import InvalidValueError
+from libero_mjx.scene.categories import CATEGORIES, Category, Interval
 from libero_mjx.scene.object_files import read_category
 from libero_mjx.scene.objects import registered, restore
 
@@ -21,10 +22,19 @@ def register_class(
     starts: Mapping[str, Interval],
 ) -> None:
     """`turns` has a range of angles for each axis, in the order that they are applied."""
-    if name in CATEGORIES:
-        return
     category = read_category(Path(file).absolute(), *_start_turn(name, turns), {})
-    category = dataclasses.replace(category, joint_states=states, joint_starts=starts)
+    _register(name, dataclasses.replace(category, joint_states=states, joint_starts=starts))
+
+
+def register_alias(name: str, stock: str) -> None:
+    _register(name, CATEGORIES[stock])
+
+
+def _register(name: str, category: Category) -> None:
+    if name in CATEGORIES:
+        raise InvalidValueError(
+            f"Another class for the stock category {name} is not covered. Give yours a new name."
+        )
     restore(registered() | {name: category})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from libero.libero._errors import InvalidValueError
 from libero.libero._host import backend
-from libero.libero.envs.base_object import OBJECTS_DICT
+from libero.libero.envs.base_object import OBJECTS_DICT, StockObject
 
 # Each predicate's method, and its key in `object_properties["articulation"]`.
 _PREDICATES = {
@@ -21,19 +21,34 @@ _PREDICATES = {
 _JOINT_VALUES = np.linspace(-7, 7, 14001)
 
 
+def own_categories() -> set[str]:
+    """Those that the script has added or replaced."""
+    return {name for name, kind in OBJECTS_DICT.items() if _stock_name(kind) != name}
+
+
 def send_classes(categories: Iterable[str]) -> None:
-    for name in OBJECTS_DICT.keys() & {category.lower() for category in categories}:
-        made = OBJECTS_DICT[name](name=name)
-        if not hasattr(made, "file"):
-            raise InvalidValueError(f"The class of {name} must be a MujocoXMLObject, with a file.")
-        listed = getattr(made, "object_properties", {}).get("articulation", {})
-        states, starts = {}, {}
-        for predicate, (method, key) in _PREDICATES.items():
-            if ends := hasattr(made, method) and _where_true(getattr(made, method)):
-                states[predicate] = ends
-            if len(listed.get(key, ())):
-                starts[predicate] = float(min(listed[key])), float(max(listed[key]))
-        backend().register_class(name, str(made.file), _turns(made), states, starts)
+    for name in own_categories() & {category.lower() for category in categories}:
+        if stock := _stock_name(OBJECTS_DICT[name]):
+            backend().register_alias(name, stock)
+        else:
+            _send_object(name, OBJECTS_DICT[name](name=name))
+
+
+def _stock_name(kind: Any) -> str | None:
+    return kind.category_name if getattr(kind, "__base__", None) is StockObject else None
+
+
+def _send_object(name: str, made: Any) -> None:
+    if not hasattr(made, "file"):
+        raise InvalidValueError(f"The class of {name} must be a MujocoXMLObject, with a file.")
+    listed = getattr(made, "object_properties", {}).get("articulation", {})
+    states, starts = {}, {}
+    for predicate, (method, key) in _PREDICATES.items():
+        if ends := hasattr(made, method) and _where_true(getattr(made, method)):
+            states[predicate] = ends
+        if len(listed.get(key, ())):
+            starts[predicate] = float(min(listed[key])), float(max(listed[key]))
+    backend().register_class(name, str(made.file), _turns(made), states, starts)
 
 
 def _turns(made: Any) -> dict[str, tuple[float, float]]:

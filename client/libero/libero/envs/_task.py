@@ -12,8 +12,7 @@ import numpy as np
 from libero.libero import get_libero_path
 from libero.libero._host import backend, host
 from libero.libero._script import OWN_ROOT
-from libero.libero.envs._object_classes import send_classes
-from libero.libero.envs.base_object import OBJECTS_DICT
+from libero.libero.envs._object_classes import own_categories, send_classes
 
 
 class Snapshot(NamedTuple):
@@ -64,7 +63,7 @@ def task_of(recipe: bytes) -> Task:
 
 
 def task_in(file: Path, controller: str, control_freq: float) -> Task:
-    if OBJECTS_DICT:
+    if own_categories():
         problem = backend().parse_problem(located(file))
         send_classes([*problem["objects"], *problem["fixtures"]])
     return task_of(backend().recipe_of(located(file), controller, control_freq))
