@@ -9,9 +9,10 @@ from own_objects import CHEST_TASK, write_chest
 
 import libero_mjx as lm
 from libero.libero import benchmark
-from libero.libero.envs import OBJECTS_DICT, OffScreenRenderEnv
+from libero.libero.envs import OBJECTS_DICT, TASK_MAPPING, OffScreenRenderEnv
 from libero.libero.envs.predicates import eval_predicate_fn
 from libero.libero.utils.utils import postprocess_model_xml
+from libero_mjx.scene.arenas import ARENAS
 
 SUITE = benchmark.get_benchmark("libero_goal")()
 INDEX = SUITE.get_task_names().index(BOWL_ON_PLATE)
@@ -205,3 +206,35 @@ def test_a_scripts_own_class_says_when_it_is_open(tmp_path, monkeypatch, own_reg
     for value, is_open in ((-0.0122, False), (-0.0124, True)):
         env.sim.data.set_joint_qpos("chest_1_rail", value)
         assert env.check_success() == is_open
+
+
+def test_a_problems_class_takes_robosuites_controller_configs(env):
+    def make(problem="libero_tabletop_manipulation", **config):
+        config = {"type": "OSC_POSE", "kp": [150] * 6, "interpolation": None, **config}
+        file = SUITE.get_task_bddl_file_path(INDEX)
+        return TASK_MAPPING[problem](bddl_file_name=file, controller_configs=config)
+
+    assert TASK_MAPPING.keys() == {name.lower() for name in ARENAS}
+    bare, move = make(), [0.5, 0, 0, 0, 0, 0, 1]
+    assert [key for key in bare.reset() if key.endswith("image")] == ["agentview_image"]
+    bare.reset_from_xml_string(env.sim.model.get_xml())
+    bare.sim.reset()
+    bare.sim.set_state_from_flattened(env.get_sim_state())
+    ours, wrapped = (each.step(move)[0]["robot0_eef_pos"] for each in (bare, env))
+    np.testing.assert_allclose(ours, wrapped, atol=1e-6)
+    (absolute := make(control_delta=False)).reset()
+    assert not absolute.robots[0].controller.use_delta
+    for config in ({"kp": 300}, {"interpolation": "linear"}, {"output_max": 0.05}, {"type": "IK"}):
+        with pytest.raises(lm.LiberoError, match="not covered"):
+            make(**config)
+    with pytest.raises(lm.LiberoError, match="is for libero_tabletop_manipulation"):
+        make("libero_floor_manipulation")
+
+
+@pytest.mark.slow
+def test_the_controller_of_positions_drops_the_turn_of_a_poses_action():
+    short, long = (
+        make_env(controller="OSC_POSITION").step(action)[0]["robot0_proprio-state"]
+        for action in ([1, 0, -1, 1], [1, 0, -1, 0.5, 0.5, 0.5, 1])
+    )
+    np.testing.assert_array_equal(short, long)

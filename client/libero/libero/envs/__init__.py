@@ -7,10 +7,12 @@ from libero.libero.envs.env_wrapper import (
     OffScreenRenderEnv,
     SegmentationRenderEnv,
 )
+from libero.libero.envs.problems import TASK_MAPPING
 from libero.libero.envs.venv import DummyVectorEnv, SubprocVectorEnv
 
 __all__ = [
     "OBJECTS_DICT",
+    "TASK_MAPPING",
     "ControlEnv",
     "DemoRenderEnv",
     "DummyVectorEnv",

@@ -16,6 +16,7 @@ _IGNORED = {
 # These are covered only at upstream's defaults, however they are spelt.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "robots": (["Panda"], ("Panda",)),
+    "env_configuration": ("default",),
     "gripper_types": ("default",),
     "initialization_noise": (None,),
     "has_renderer": (False,),
@@ -37,6 +38,7 @@ class View(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class EnvKeywords:
     controller: str = "OSC_POSE"
+    use_delta: bool = True
     control_freq: float = 20
     use_camera_obs: bool = True
     use_object_obs: bool = True

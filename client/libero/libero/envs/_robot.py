@@ -7,19 +7,11 @@ from typing import Any
 import numpy as np
 
 from libero.libero._errors import Sealed
+from libero.libero.envs._controller_configs import METRES_PER_UNIT, OUTPUT_MAX
 from libero.libero.envs._sim import Sim
 from libero.libero.envs._simulation import Simulation
 
 _ARM, _FINGERS = list(range(7)), [7, 8]
-_METRES_PER_UNIT = 0.05
-# What an action of 1 asks for.
-_OUTPUT_MAX = {
-    "OSC_POSE": [_METRES_PER_UNIT] * 3 + [0.5] * 3,
-    "OSC_POSITION": [_METRES_PER_UNIT] * 3,
-    "JOINT_POSITION": [0.05] * 7,
-    "JOINT_VELOCITY": [0.5] * 7,
-    "JOINT_TORQUE": [0.1] * 7,
-}
 
 
 class Controller(Sealed):
@@ -28,7 +20,7 @@ class Controller(Sealed):
     eef_name = "gripper0_grip_site"
 
     def __init__(self, simulation: Simulation, name: str) -> None:
-        vars(self).update(name=name, control_dim=len(_OUTPUT_MAX[name]))
+        vars(self).update(name=name, control_dim=len(OUTPUT_MAX[name]))
         self._simulation = simulation
         self._last: Any = None  # the snapshot before the last action, its move, and `use_delta`
         self.use_delta = True
@@ -73,7 +65,7 @@ class Controller(Sealed):
         # The first step after a reset starts from the pose that robosuite noted at home.
         just_reset = task.read(before, "just_reset")[0]
         start = task.facts.home_position if just_reset else task.read(before, "robot0_eef_pos")
-        return start + _METRES_PER_UNIT * np.clip(move, -1, 1)
+        return start + METRES_PER_UNIT * np.clip(move, -1, 1)
 
     @property
     def goal_ori(self) -> np.ndarray:
@@ -81,7 +73,7 @@ class Controller(Sealed):
 
     @property
     def output_max(self) -> np.ndarray:
-        return _fixed(np.array(_OUTPUT_MAX[self.name]))
+        return _fixed(np.array(OUTPUT_MAX[self.name]))
 
     @property
     def output_min(self) -> np.ndarray:

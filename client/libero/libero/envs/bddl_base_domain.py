@@ -22,6 +22,7 @@ from libero.libero.envs._task import Task, task_in, task_of
 from libero.libero.envs.object_states import BaseObjectState, ObjectState, SiteObjectState
 
 Transition = Tuple[LazyObservation, float, bool, Dict[str, Any]]
+TASK_MAPPING: dict[str, Any] = {}  # `problems` fills it
 
 
 class BDDLBaseDomain(Sealed):
@@ -72,6 +73,7 @@ class BDDLBaseDomain(Sealed):
             objects=list(objects.values()),
             fixtures=list(fixtures.values()),
         )
+        self.robots[0].controller.use_delta = self._keywords.use_delta
 
     @property
     def action_spec(self) -> tuple[np.ndarray, np.ndarray]:
@@ -116,6 +118,9 @@ class BDDLBaseDomain(Sealed):
     def step(self, action: Any) -> Transition:
         return step_together([self], [action], [self])[0]
 
+    def close(self) -> None:
+        """An env holds nothing but its state."""
+
     def reward(self, action: Any = None) -> float:
         scale = self._keywords.reward_scale
         return self._check_success() * (1.0 if scale is None else scale)
@@ -141,7 +146,7 @@ class BDDLBaseDomain(Sealed):
         draw: Any = np.random.randint if self._rng is None else self._rng.integers
         self._simulation.sample(draw(2**32, size=2, dtype=np.uint32))
         self._begin()
-        self.robots[0].controller.use_delta = True
+        self.robots[0].controller.use_delta = self._keywords.use_delta
 
     def _begin(self) -> None:
         self.timestep, self.done = 0, False
@@ -198,7 +203,7 @@ def step_together(
     problems: Sequence[BDDLBaseDomain], actions: Sequence[Any], among: Sequence[BDDLBaseDomain]
 ) -> list[Transition]:
     """One batch for each task. Its size is that task's count in `among`, whichever of them step."""
-    arrays = list(map(_as_array, actions))
+    arrays = [_as_array(action, problem.action_dim) for action, problem in zip(actions, problems)]
     if any(problem.done for problem in problems):
         raise InvalidValueError(
             "The episode is terminated: it has reached `horizon`. Reset, or pass ignore_done=True."
@@ -215,12 +220,14 @@ def step_together(
     return [problem._arrive(moved[i], arrays[i]) for i, problem in enumerate(problems)]
 
 
-def _as_array(action: Any) -> np.ndarray:
+def _as_array(action: Any, size: int) -> np.ndarray:
     """From a list, or from an array of NumPy, JAX or PyTorch. The simulator checks the rest."""
     try:
-        return np.array(action.detach().cpu() if hasattr(action, "detach") else action, np.float32)
+        row = np.array(action.detach().cpu() if hasattr(action, "detach") else action, np.float32)
     except (TypeError, ValueError):
         raise InvalidValueError("An action must be a row of numbers.") from None
+    # Upstream lets OSC_POSITION take a pose's action, and drops the turn.
+    return row[[0, 1, 2, -1]] if size == 4 and row.ndim == 1 and len(row) > 4 else row
 
 
 def _geoms_of(geoms: Any) -> set[str]:
