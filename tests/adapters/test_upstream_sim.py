@@ -137,6 +137,34 @@ def test_the_problem_has_upstreams_lists(env):
     bowl, drawer = map(env.env.get_object, (BOWL, "wooden_cabinet_1_top_region"))
     assert (bowl.root_body, bowl.joints) == (f"{BOWL}_main", [f"{BOWL}_joint0"])
     assert drawer.joints == ["wooden_cabinet_1_top_level"]
+    assert (bowl.bottom_offset[2], bowl.top_offset[2], bowl.horizontal_radius) == (
+        -0.06,
+        0.04,
+        0.025,
+    )
+    assert env.env.get_object("main_table_plate_region").parent_name is None
+    stove, rack = env.env.get_object("flat_stove_1"), env.env.object_states_dict["wine_rack_1"]
+    assert stove.visual_geoms == [f"flat_stove_1_{x}" for x in ("base_vis", "burner", "g4")]
+    assert not {*stove.visual_geoms} & {*stove.contact_geoms}
+    assert rack.is_close() and not rack.is_open()
+
+
+def test_the_robot_and_each_instance_have_upstreams_names(env):
+    robot, model, instances = env.robots[0], env.sim.model, env.env.model.instances_to_ids
+    assert list(instances)[::7] == [BOWL, "MountedPanda0"] == [BOWL, robot.robot_model.name]
+    arm = set(map(model.geom_id2name, instances["MountedPanda0"]["geom"]))
+    assert arm == {*robot.robot_model.contact_geoms, *(f"robot0_g{i}_vis" for i in range(50))}
+    assert env.env.model.geom_ids_to_instances[model.geom_name2id(f"{BOWL}_g0")] == BOWL
+    np.testing.assert_allclose(robot.base_pos, env.sim.data.get_body_xpos("robot0_base"))
+    np.testing.assert_allclose(env.reset()["robot0_joint_pos"], robot.init_qpos, atol=1e-6)
+
+
+def test_a_picture_that_is_turned_off_is_left_out():
+    env = make_env(use_camera_obs=True)
+    env.env._observables["agentview_image"]._enabled = False
+    assert [key for key in env.step(HOLD)[0] if "image" in key] == ["robot0_eye_in_hand_image"]
+    env.env.modify_observable("agentview_image", "enabled", True)
+    assert "agentview_image" in env.step(HOLD)[0]
 
 
 def test_predicates_and_grasps_follow_a_recorded_success(env):
@@ -160,6 +188,7 @@ def test_predicates_and_grasps_follow_a_recorded_success(env):
 
 def test_the_arm_goes_to_the_controllers_goal(env):
     controller = env.robots[0].controller
+    np.testing.assert_allclose(controller.goal_pos, [-0.20846, 0, 1.17328], atol=1e-5)  # home
     env.step(HOLD)
     start = controller.ee_pos
     env.step([2, 0, -0.5, 0, 0, 0.2, 1])
@@ -174,6 +203,7 @@ def test_at_rest_the_wrist_carries_the_hand_and_the_motors_the_arm(env):
     for _ in range(10):
         env.step(HOLD)
     assert np.linalg.norm(env.robots[0].ee_force) == pytest.approx(5.1, abs=0.05)
+    assert env.sim.data.sensordata[3:].tolist() == env.robots[0].ee_torque.tolist()
     assert env.robots[0].torques[1] < -10
 
 

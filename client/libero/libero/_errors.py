@@ -98,3 +98,8 @@ class Sealed(Partial):
         if name not in self._settable and not name.startswith("_"):
             raise not_covered(f"Setting {self._known_as}.{name}")
         super().__setattr__(name, value)
+
+
+class Constants(Sealed):
+    def __init__(self, known_as: str, **values: Any) -> None:
+        vars(self).update(values, _known_as=known_as)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import weakref
+from typing import Any
 
 import jax
 import mujoco
@@ -34,6 +35,20 @@ def upstream_instances(spec: TaskSpec) -> tuple[str, ...]:
     on_pedestal = arena_of(spec).robot_on_pedestal
     arm = ("MountedPanda0", "RethinkMount0") if on_pedestal else ("OnTheGroundPanda0", "NullMount0")
     return (*layout_of(spec).entities, *arm, "PandaGripper0")
+
+
+def body_labels(model: mujoco.MjModel, spec: TaskSpec) -> np.ndarray:
+    """The label of each body's instance. The arena's is 0."""
+    names = upstream_instances(spec)
+    by_root = {root_body(name): label for label, name in enumerate(names[:-3], start=1)}
+
+    def label_of(body: Any) -> int:
+        for label, prefix in enumerate(_ROBOT_PREFIXES, start=len(names) - 2):
+            if body.name.startswith(prefix):
+                return label
+        return by_root.get(model.body(body.rootid[0]).name, 0)
+
+    return np.array([label_of(model.body(index)) for index in range(model.nbody)])
 
 
 class RawCameras(Cameras):
@@ -81,17 +96,8 @@ class RawCameras(Cameras):
         """By the index into `geom_names`."""
         model, spec = self.model, self._specs[0]
         names = upstream_instances(spec)
-        by_root = {root_body(name): label for label, name in enumerate(names[:-3], start=1)}
-
-        def label_of(index: int) -> int:
-            body = model.body(index)
-            for label, prefix in enumerate(_ROBOT_PREFIXES, start=len(names) - 2):
-                if body.name.startswith(prefix):
-                    return label
-            return by_root.get(model.body(body.rootid[0]).name, 0)
-
-        bodies = model.geom_bodyid[drawn_geoms(model)]
-        instances = np.array([0, *map(label_of, bodies)], np.int32)
+        labels = body_labels(model, spec)[model.geom_bodyid[drawn_geoms(model)]]
+        instances = np.array([0, *labels], np.int32)
         kinds = [spec.entity_categories.get(name, name) for name in names]
         classes = [0, *(list(dict.fromkeys(kinds)).index(kind) + 1 for kind in kinds)]
         return {

@@ -12,7 +12,8 @@ from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import unknown
 from libero_mjx.render.stage import DRAWN_GROUP
 from libero_mjx.scene.compiler import root_body
-from libero_mjx.scene.layout import layout_of
+from libero_mjx.scene.layout import extent_of, layout_of
+from libero_mjx.scene.objects import category_of
 from libero_mjx.state import State
 
 Edits = Mapping[str, np.ndarray]  # whole arrays of the model, by name
@@ -55,7 +56,14 @@ class SceneView:
     def names(self, kind: str) -> tuple[str | None, ...]:
         model = self._model_of(kind)
         elements = map(getattr(model, kind), range(getattr(model, _COUNTS[kind])))
-        return tuple(element.name or None for element in elements)
+        names = [element.name or None for element in elements]
+        if kind == "geom":  # robosuite numbers the arm's meshes, and scripts find it by that prefix
+            bodies = self.names("body")
+            unnamed = (index for index, name in enumerate(names) if not name)
+            of_arm = [x for x in unnamed if str(bodies[model.geom_bodyid[x]]).startswith("robot0_")]
+            for number, index in enumerate(of_arm):
+                names[index] = f"robot0_g{number}_vis"
+        return tuple(names)
 
     def id_of(self, kind: str, name: str) -> int:
         if name not in (names := self.names(kind)):
@@ -65,27 +73,31 @@ class SceneView:
     def entity(self, name: str) -> dict[str, Any]:
         model = self._physical
         is_own = model.body_rootid == model.body(root_body(name)).id
+        radius, bottom, top = extent_of(category_of(self._spec, name))
 
-        def named(kind: str, bodies: np.ndarray) -> list[str]:
-            return [getattr(model, kind)(index).name for index in np.flatnonzero(is_own[bodies])]
+        def named(kind: str, is_chosen: np.ndarray) -> list[str]:
+            return [getattr(model, kind)(index).name for index in np.flatnonzero(is_chosen)]
 
         return {
             "category_name": self._spec.entity_categories[name],
             "root_body": root_body(name),
-            "bodies": named("body", np.arange(model.nbody)),
-            "joints": named("joint", model.jnt_bodyid),
-            "sites": named("site", model.site_bodyid),
-            "contact_geoms": named("geom", model.geom_bodyid),
+            "bodies": named("body", is_own),
+            "joints": named("joint", is_own[model.jnt_bodyid]),
+            "sites": named("site", is_own[model.site_bodyid]),
+            "contact_geoms": named("geom", is_own[model.geom_bodyid] & (model.geom_group == 0)),
+            "horizontal_radius": radius,
+            "bottom_offset": np.array([0, 0, bottom]),
+            "top_offset": np.array([0, 0, top]),
         }
 
     def regions(self) -> dict[str, dict[str, Any]]:
         """Those that are sites of the scene."""
         model, sites, regions = self._physical, self.names("site"), {}
         for name in (name for name in self._spec.regions if name in sites):
-            site = model.site(name)
+            site, target = model.site(name), self._spec.regions[name].target
             joints = np.flatnonzero(model.jnt_bodyid == site.bodyid[0])
             regions[name] = {
-                "parent_name": self._spec.regions[name].target,
+                "parent_name": target if target in layout_of(self._spec).entities else None,
                 "size": site.size.copy(),
                 "joints": [model.joint(joint).name for joint in joints],
             }
@@ -95,7 +107,8 @@ class SceneView:
         model = self.drawn
         is_own = model.body_rootid[model.geom_bodyid] == model.body(root_body(entity)).id
         shown = np.flatnonzero(is_own & (model.geom_group == DRAWN_GROUP))
-        return [model.geom(geom).name for geom in shown]
+        of_sites = {f"{site}_site" for site in self.names("site")}  # as a stove's glow is drawn
+        return [name for geom in shown if (name := model.geom(geom).name) not in of_sites]
 
     def body_ids(self) -> dict[str, int]:
         entities = layout_of(self._spec).entities

@@ -22,7 +22,12 @@ from libero_mjx.adapters.episodes import scenario_for
 from libero_mjx.adapters.robosuite_obs import grip_matrix
 from libero_mjx.adapters.upstream import model_xml
 from libero_mjx.adapters.upstream.packing import Packing
-from libero_mjx.adapters.upstream.pictures import RawCameras, TaskPictures, upstream_instances
+from libero_mjx.adapters.upstream.pictures import (
+    RawCameras,
+    TaskPictures,
+    body_labels,
+    upstream_instances,
+)
 from libero_mjx.adapters.upstream.readings import columns_of
 from libero_mjx.adapters.upstream.scene_view import Edits, SceneView
 from libero_mjx.adapters.upstream.task_files import parsed_problem, spec_in
@@ -134,12 +139,15 @@ class UpstreamTask:
 
     def facts(self) -> dict[str, Any]:
         model, spec, bodies = self._model, self.spec, self._view.body_ids()
-        home = arm_terms(model, spec.perturbation.home or panda.HOME.tolist())
+        home, arena = spec.perturbation.home or panda.HOME.tolist(), arena_of(spec)
         return columns_of(self._programs.packing.like, spec.object_names) | {
             "fixture_bodies": [bodies[name] for name in layout_of(spec).fixture_names],
             "free_bodies": [bodies[name] for name in spec.object_names],
             "instances": upstream_instances(spec),
-            "home_position": home.grip_pos + arena_of(spec).robot_pos,
+            "home_position": arm_terms(model, home).grip_pos + arena.robot_pos,
+            "home_joints": home,
+            "robot_position": arena.robot_pos,
+            "workspace_offset": arena.workspace_origin,
             "timestep": TIMESTEP,
             "action_size": self._settings.control.action_size,
         }
@@ -154,6 +162,9 @@ class UpstreamTask:
             "fixtures": {name: view.entity(name) for name in layout_of(spec).fixture_names},
             "regions": view.regions(),
         }
+
+    def body_labels(self) -> np.ndarray:
+        return body_labels(self._model, self.spec)
 
     def depth_scale(self) -> tuple[float, float, float]:
         model = self._view.drawn

@@ -64,6 +64,12 @@ class Data(Sealed):
         types = [(name, values.dtype, values.shape[1:]) for name, values in fields.items()]
         return np.rec.fromarrays(list(fields.values()), dtype=types, shape=self.ncon)
 
+    @property
+    def sensordata(self) -> np.ndarray:
+        """The force at the wrist, and then the torque."""
+        own = self._simulation
+        return own.task.remote.wrist_wrench(own.snapshot.state).ravel()
+
     def get_joint_qpos(self, name: str) -> Any:
         return self.qpos[_index(self._model.get_joint_qpos_addr(name))]
 

@@ -9,7 +9,7 @@ from libero.libero.envs._task import Task
 
 
 class Entity(Sealed):
-    """It has `category_name`, `root_body`, `bodies`, `joints`, `sites` and `contact_geoms`."""
+    """It has the attributes that `SceneView.entity` lists."""
 
     _known_as = "object"
 

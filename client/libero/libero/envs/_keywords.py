@@ -65,16 +65,19 @@ class EnvKeywords:
     def cameras(self) -> list[str]:
         return _listed(self.camera_names)
 
+    def of_cameras(self) -> dict[str, list[Any]]:
+        """Each with one entry for each camera."""
+        names = ("camera_names", "camera_heights", "camera_widths", "camera_depths")
+        return {name: self._for_each_camera(getattr(self, name)) for name in names}
+
     def views(self) -> Iterator[View]:
         if not self.use_camera_obs:
             return
         # A flat list of segmentations is for every camera; a nested one has an entry for each.
         labels = self.camera_segmentations
         is_nested = any(isinstance(entry, (list, tuple)) for entry in _listed(labels))
-        columns = (self.camera_heights, self.camera_widths, self.camera_depths)
         for camera, height, width, has_depth, kinds in zip(
-            self.cameras,
-            *map(self._for_each_camera, (*columns, labels if is_nested else [labels])),
+            *self.of_cameras().values(), self._for_each_camera(labels if is_nested else [labels])
         ):
             size = height, width
             yield View(f"{camera}_image", camera, size, "rgb")
@@ -89,7 +92,7 @@ class EnvKeywords:
         values, count = _listed(value), len(self.cameras)
         if len(values) not in (1, count):
             raise InvalidValueError(f"{value!r} needs one entry for each of {self.cameras}.")
-        return values * (count // len(values))
+        return values if len(values) == count else values * count
 
 
 def _listed(value: Any) -> list[Any]:

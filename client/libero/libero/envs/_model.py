@@ -6,7 +6,7 @@ import functools
 from types import SimpleNamespace
 from typing import Any
 
-from libero.libero._errors import Sealed
+from libero.libero._errors import Constants, Sealed
 from libero.libero.envs._simulation import DRAWN_FIELDS, POSE_FIELDS, Simulation
 
 _KINDS = ("body", "joint", "site", "geom", "camera", "light", "actuator", "mat")
@@ -29,6 +29,7 @@ class Model(Sealed):
     """Bodies and joints have upstream's ids. Geoms have its names, but other ids."""
 
     _known_as = "env.sim.model"
+    sensor_names = ("gripper0_force_ee", "gripper0_torque_ee")
 
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
@@ -55,16 +56,18 @@ class Model(Sealed):
 
     @property
     def opt(self) -> Any:
-        return _Constants("opt", timestep=self._simulation.task.facts.timestep)
+        return Constants("env.sim.model.opt", timestep=self._simulation.task.facts.timestep)
 
     @property
     def stat(self) -> Any:
-        return _Constants("stat", extent=self._simulation.task.constant("depth_scale")[0])
+        return Constants(
+            "env.sim.model.stat", extent=self._simulation.task.constant("depth_scale")[0]
+        )
 
     @property
     def vis(self) -> Any:
         _, znear, zfar = self._simulation.task.constant("depth_scale")
-        return SimpleNamespace(map=_Constants("vis.map", znear=znear, zfar=zfar))
+        return SimpleNamespace(map=Constants("env.sim.model.vis.map", znear=znear, zfar=zfar))
 
     def id_of(self, kind: str, name: str) -> int:
         return self._simulation.task.constant("id_of", kind, str(name))
@@ -86,8 +89,3 @@ class Model(Sealed):
         joint = self.id_of("joint", name)
         start = int(addresses[joint])
         return (start, start + free_width) if self.jnt_type[joint] == _FREE_JOINT else start
-
-
-class _Constants(Sealed):
-    def __init__(self, name: str, **values: float) -> None:
-        vars(self).update(values, _known_as=f"env.sim.model.{name}")

@@ -9,9 +9,25 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 
+from libero.libero._errors import Sealed
 from libero.libero.envs._keywords import View
 from libero.libero.envs._simulation import Simulation
 from libero.libero.envs._task import Task
+
+
+class Observable(Sealed):
+    """A picture's switches. RLinf turns them off where its workers would draw in vain."""
+
+    _known_as = "observable"
+
+    def __init__(self, view: View) -> None:
+        self._view, self._enabled, self._active = view, True, True
+
+    def set_enabled(self, enabled: bool) -> None:
+        self._enabled = enabled
+
+    def set_active(self, active: bool) -> None:
+        self._active = active
 
 
 class Pending(functools.partial):

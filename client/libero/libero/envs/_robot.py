@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from libero.libero._errors import Sealed
+from libero.libero._errors import Constants, Sealed
 from libero.libero.envs._controller_configs import METRES_PER_UNIT, OUTPUT_MAX
 from libero.libero.envs._sim import Sim
 from libero.libero.envs._simulation import Simulation
@@ -20,7 +20,17 @@ class Controller(Sealed):
     eef_name = "gripper0_grip_site"
 
     def __init__(self, simulation: Simulation, name: str) -> None:
-        vars(self).update(name=name, control_dim=len(OUTPUT_MAX[name]))
+        most = np.array(OUTPUT_MAX[name])
+        vars(self).update(
+            name=name,
+            control_dim=len(most),
+            output_max=_fixed(most),
+            output_min=_fixed(-most),
+            input_max=_fixed(np.ones(len(most))),
+            input_min=_fixed(-np.ones(len(most))),
+            qpos_index=list(_ARM),
+            qvel_index=list(_ARM),
+        )
         self._simulation = simulation
         self._last: Any = None  # the snapshot before the last action, its move, and `use_delta`
         self.use_delta = True
@@ -57,9 +67,7 @@ class Controller(Sealed):
     def goal_pos(self) -> np.ndarray:
         """The state does not hold it, since each action sets it anew."""
         task = self._simulation.task
-        if self._last is None:
-            return self.ee_pos
-        before, move, was_delta = self._last
+        before, move, was_delta = self._last or (self._simulation.snapshot, np.zeros(3), True)
         if not was_delta:
             return np.array(move, float)
         # The first step after a reset starts from the pose that robosuite noted at home.
@@ -70,14 +78,6 @@ class Controller(Sealed):
     @property
     def goal_ori(self) -> np.ndarray:
         return self._simulation.read("target_rot").reshape(3, 3)
-
-    @property
-    def output_max(self) -> np.ndarray:
-        return _fixed(np.array(OUTPUT_MAX[self.name]))
-
-    @property
-    def output_min(self) -> np.ndarray:
-        return _fixed(-self.output_max)
 
     def update(self, force: bool = False) -> None:
         """Every read is up to date already."""
@@ -121,13 +121,29 @@ class Robot(Sealed):
     dof = 8
 
     def __init__(self, simulation: Simulation, sim: Sim, controller: str) -> None:
-        self._simulation = simulation
+        self._simulation, facts = simulation, simulation.task.facts
+        joints, home = [f"robot0_joint{index + 1}" for index in _ARM], np.array(facts.home_joints)
+        model = Constants(
+            "env.robots[0].robot_model",
+            name=facts.instances[-3],
+            naming_prefix="robot0_",
+            root_body="robot0_base",
+            eef_name="robot0_right_hand",
+            joints=joints,
+            contact_geoms=[f"robot0_link{index}_collision" for index in _ARM],
+            init_qpos=_fixed(home),
+        )
         vars(self).update(
             sim=sim,
-            action_dim=simulation.task.facts.action_size,
+            robot_model=model,
+            init_qpos=model.init_qpos,
+            base_pos=_fixed(np.array(facts.robot_position)),
+            base_ori=_fixed(np.array([0.0, 0, 0, 1])),
+            action_dim=facts.action_size,
             controller=Controller(simulation, controller),
             gripper=Gripper(simulation),
-            robot_joints=[f"robot0_joint{index + 1}" for index in _ARM],
+            robot_joints=joints,
+            joint_indexes=list(_ARM),
             _ref_joint_pos_indexes=list(_ARM),
             _ref_joint_vel_indexes=list(_ARM),
             _ref_gripper_joint_pos_indexes=list(_FINGERS),
@@ -140,11 +156,11 @@ class Robot(Sealed):
 
     @property
     def ee_force(self) -> np.ndarray:
-        return self._wrist_wrench()[0]
+        return self.sim.data.sensordata[:3]
 
     @property
     def ee_torque(self) -> np.ndarray:
-        return self._wrist_wrench()[1]
+        return self.sim.data.sensordata[3:]
 
     @property
     def torques(self) -> np.ndarray:
@@ -164,10 +180,6 @@ class Robot(Sealed):
 
     def set_robot_joint_positions(self, jpos: Any) -> None:
         self.sim.data.qpos[_ARM] = jpos
-
-    def _wrist_wrench(self) -> np.ndarray:
-        own = self._simulation
-        return own.task.remote.wrist_wrench(own.snapshot.state)
 
 
 def _fixed(values: np.ndarray) -> np.ndarray:

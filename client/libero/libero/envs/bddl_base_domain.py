@@ -11,11 +11,12 @@ from typing import Any, Dict, Sequence, Tuple
 
 import numpy as np
 
-from libero.libero._errors import InvalidValueError, Sealed
+from libero.libero._errors import InvalidValueError, Sealed, not_covered
 from libero.libero.envs._entities import Entity, Region
 from libero.libero.envs._keywords import EnvKeywords
-from libero.libero.envs._observation import LazyObservation, observe
+from libero.libero.envs._observation import LazyObservation, Observable, observe
 from libero.libero.envs._robot import Gripper, Robot
+from libero.libero.envs._scene import Scene
 from libero.libero.envs._sim import Sim
 from libero.libero.envs._simulation import Simulation
 from libero.libero.envs._task import Task, task_in, task_of
@@ -30,17 +31,20 @@ class BDDLBaseDomain(Sealed):
     _settable = ("horizon", "ignore_done", "timestep", "done", "hard_reset")
 
     def __init__(self, bddl_file: Path, keywords: EnvKeywords) -> None:
-        self._views, self._keywords = list(keywords.views()), keywords
+        self._keywords = keywords
+        self._observables = {view.key: Observable(view) for view in keywords.views()}
         self._own_task = task_in(bddl_file, keywords.controller, keywords.control_freq)
-        for view in self._views:
+        for view in keywords.views():
             self._own_task.remote.check_view(view.camera, view.size)
         self.horizon, self.ignore_done = keywords.horizon, keywords.ignore_done
         self.hard_reset = keywords.hard_reset
         self.timestep, self.done = 0, False
         self._rng: np.random.Generator | None = None
         vars(self).update(
+            keywords.of_cameras(),
             bddl_file_name=str(bddl_file),
-            camera_names=keywords.cameras,
+            use_camera_obs=keywords.use_camera_obs,
+            workspace_offset=self._own_task.facts.workspace_offset,
             action_dim=self._own_task.facts.action_size,
             control_freq=keywords.control_freq,
             control_timestep=1 / keywords.control_freq,
@@ -62,6 +66,7 @@ class BDDLBaseDomain(Sealed):
         }
         vars(self).update(
             sim=sim,
+            model=Scene(task, sim.model),
             robots=[Robot(simulation, sim, self._keywords.controller.upper())],
             parsed_problem=parts["problem"],
             obj_of_interest=parts["problem"]["obj_of_interest"],
@@ -78,6 +83,18 @@ class BDDLBaseDomain(Sealed):
     @property
     def action_spec(self) -> tuple[np.ndarray, np.ndarray]:
         return -np.ones(self.action_dim), np.ones(self.action_dim)
+
+    @property
+    def cur_time(self) -> float:
+        return self.timestep * self.control_timestep
+
+    def observation_spec(self) -> LazyObservation:
+        return self._get_observations()
+
+    def modify_observable(self, observable_name: str, attribute: str, modifier: Any) -> None:
+        if observable_name not in self._observables or attribute not in ("enabled", "active"):
+            raise not_covered(f"Changing {attribute!r} of the observable {observable_name}")
+        setattr(self._observables[observable_name], f"_{attribute}", modifier)
 
     # The episode
 
@@ -139,7 +156,8 @@ class BDDLBaseDomain(Sealed):
 
     def _observed(self, is_corrupted: bool) -> LazyObservation:
         """LIBERO-Plus corrupts only the pictures that `reset` and `step` return."""
-        return observe(self._simulation, self._views, self._keywords.use_object_obs, is_corrupted)
+        views = [x._view for x in self._observables.values() if x._enabled and x._active]
+        return observe(self._simulation, views, self._keywords.use_object_obs, is_corrupted)
 
     def _sample(self) -> None:
         # Without a seed of its own, it follows `np.random.seed`, as upstream does.

@@ -26,16 +26,16 @@ class BaseObjectState(Partial):
         return self.env._eval_predicate(["in", other.object_name, self.object_name])
 
     def is_open(self) -> bool:
-        return self.env._eval_predicate(["open", self.object_name])
+        return self._joints_are("open", without_any=False)
 
     def is_close(self) -> bool:
-        return self.env._eval_predicate(["close", self.object_name])
+        return self._joints_are("close", without_any=True)
 
     def turn_on(self) -> bool:
-        return self.env._eval_predicate(["turnon", self.object_name])
+        return self._joints_are("turnon", without_any=False)
 
     def turn_off(self) -> bool:
-        return self.env._eval_predicate(["turnoff", self.object_name])
+        return self._joints_are("turnoff", without_any=True)
 
     def get_joint_state(self) -> list[Any]:
         joints = self.env.get_object(self.object_name).joints
@@ -47,6 +47,11 @@ class BaseObjectState(Partial):
 
     def update_state(self) -> None:
         """Pictures follow from the state here, a stove's glow included."""
+
+    def _joints_are(self, relation: str, without_any: bool) -> bool:
+        if not self.env.get_object(self.object_name).joints:
+            return without_any
+        return self.env._eval_predicate([relation, self.object_name])
 
 
 class ObjectState(BaseObjectState):

@@ -11,9 +11,7 @@ from libero.libero.envs._controller_configs import keywords_of
 from libero.libero.envs._keywords import EnvKeywords
 from libero.libero.envs.bddl_base_domain import TASK_MAPPING, BDDLBaseDomain
 
-_PLACES = (
-    "Tabletop", "Kitchen_Tabletop", "Living_Room_Tabletop", "Study_Tabletop", "Coffee_Table", "Floor"
-)  # fmt: skip
+_PLACES = "Tabletop Kitchen_Tabletop Living_Room_Tabletop Study_Tabletop Coffee_Table Floor"
 # These are not the wrapper's.
 _DEFAULTS = {"camera_names": "agentview", "camera_heights": 256, "camera_widths": 256}
 
@@ -31,5 +29,5 @@ class _Problem(BDDLBaseDomain):
             raise InvalidValueError(f"{bddl_file_name} is for {name}, not {type(self).__name__}.")
 
 
-for _name in (f"Libero_{place}_Manipulation" for place in _PLACES):
+for _name in (f"Libero_{place}_Manipulation" for place in _PLACES.split()):
     globals()[_name] = TASK_MAPPING[_name.lower()] = type(_name, (_Problem,), {})
