@@ -71,3 +71,14 @@ def test_a_stock_checkout_is_served_with_further_suites_and_other_line_endings(c
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     install()
     assert benchmark.get_benchmark("libero_goal")().n_tasks == 10
+
+
+@pytest.mark.filterwarnings("ignore:.*tasks cannot be run")
+def test_pluss_classification_is_beside_the_module_of_suites(tmp_path, monkeypatch):
+    (folder := tmp_path / "libero/libero/benchmark").mkdir(parents=True)
+    (folder / "task_classification.json").write_text("{}")
+    monkeypatch.syspath_prepend(tmp_path)
+    for fork in ("plus", "stock"):
+        monkeypatch.setenv("LIBERO_MJX_FORK", fork)
+        benchmark.get_benchmark("libero_goal")()
+        assert (Path(benchmark.__file__).parent == folder) == (fork == "plus")

@@ -11,6 +11,7 @@ from libero_mjx.assets.checkouts import configured_paths, users_copy
 from libero_mjx.assets.store import fetch
 from libero_mjx.errors import unknown
 from libero_mjx.perturbations import plus_files
+from libero_mjx.perturbations.plus import CLASSIFICATION
 
 _FOLDERS = {"benchmark_root": "", "bddl_files": "bddl_files", "init_states": "init_files"}
 
@@ -44,6 +45,13 @@ def forks_root() -> Path | None:
     if stock_suite := own and own.folder("bddl_files/libero_goal"):
         return stock_suite.parents[1]
     return plus_files.fetched()[0] / plus_files.FOLDER / "libero" if fork == "plus" else None
+
+
+def classification_folder() -> str | None:
+    """Where the user's copy of Plus has `task_classification.json`, if Plus is served."""
+    own = served_fork() == "plus" and users_copy("plus")
+    file = own and own.find("benchmark", Path(CLASSIFICATION).name)
+    return str(file.parent) if file else None
 
 
 @functools.cache

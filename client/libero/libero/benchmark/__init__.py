@@ -109,6 +109,9 @@ class _Served(Benchmark):
     def __init__(self, task_order_index: int = 0) -> None:
         super().__init__(task_order_index)
         self._make_benchmark()
+        # vla-eval reads LIBERO-Plus's `task_classification.json` from beside this module.
+        folder = backend().classification_folder() or __path__[0]
+        globals()["__file__"] = str(Path(folder, "__init__.py"))
 
 
 class _Benchmarks(Dict[str, Type[Benchmark]]):
