@@ -298,6 +298,26 @@ def test_a_vector_env_calls_the_step_of_a_wrapper():
     assert DummyVectorEnv([Doubling] * 2).step([HOLD] * 2)[1].tolist() == [2.0, 2.0]
 
 
+def test_a_vector_env_holds_envs_in_gymnasiums_style():
+    class Counter:
+        action_space = "one number"
+
+        def reset(self, options=None):
+            return {"count": options}, {"is_new": True}
+
+    envs = SubprocVectorEnv([Counter] * 2)
+    obs, infos = envs.reset(options=3)
+    assert (obs.tolist(), infos) == ([{"count": 3}] * 2, [{"is_new": True}] * 2)
+    assert envs.action_space == ["one number"] * 2
+
+
+def test_a_short_list_seeds_the_first_envs():
+    envs, alone = DummyVectorEnv([make_env] * 2), make_env()
+    envs.seed([5])
+    alone.seed(5)
+    np.testing.assert_array_equal(envs.reset()[0]["object-state"], alone.reset()["object-state"])
+
+
 def test_a_vector_env_speaks_to_workers_that_a_library_starts_itself(starts):
     """As RLinf's do, but in threads."""
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from libero.libero import get_libero_path
 from libero.libero._host import backend, host
 from libero.libero._script import OWN_ROOT
 from libero.libero.envs._object_classes import own_categories, send_classes
@@ -72,5 +71,5 @@ def task_in(file: Path, controller: str, control_freq: float) -> Task:
 def located(file: Path) -> str:
     """Scripts look for task files beside `libero.libero.__file__`, and ours are elsewhere."""
     if OWN_ROOT in (resolved := file.resolve()).parents:
-        file = Path(get_libero_path("benchmark_root"), resolved.relative_to(OWN_ROOT))
+        file = Path(backend().get_libero_path("benchmark_root"), resolved.relative_to(OWN_ROOT))
     return str(file)

@@ -24,6 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 Ids = Union[int, Sequence[int], np.ndarray, None]
+_OF_GYM = ("action_space", "observation_space", "metadata", "reward_range", "spec")
 
 
 class BaseVectorEnv(Partial):
@@ -50,18 +51,27 @@ class BaseVectorEnv(Partial):
     def __len__(self) -> int:
         return self.env_num
 
+    def __getattr__(self, name: str) -> Any:
+        """Libraries such as QueST put Gym's envs in a vector env."""
+        return self.get_env_attr(name) if name in _OF_GYM else super().__getattr__(name)
+
     def seed(self, seed: int | Sequence[int | None] | None = None) -> list[None]:
         envs = self._chosen(None)
         if seed is None or isinstance(seed, (int, np.integer)):
             seed = [None if seed is None else int(seed) + index for index in envs]
         # Upstream's workers seed NumPy in processes of their own.
         outside = np.random.get_state()
-        results = [env.seed(each) for env, each in _paired(envs, seed, "seeds")]
+        # A short list seeds the first envs. RLinf gives one when it resets only some.
+        results = [env.seed(each) for env, each in zip(envs.values(), seed)]
         np.random.set_state(outside)
         return results
 
-    def reset(self, id: Ids = None) -> np.ndarray:
-        return _stacked([env.reset() for env in self._chosen(id).values()])
+    def reset(self, id: Ids = None, **keywords: Any) -> Any:
+        results = [env.reset(**keywords) for env in self._chosen(id).values()]
+        if results and isinstance(results[0], tuple):  # Gymnasium's observation and info
+            observations, infos = zip(*results)
+            return _stacked(observations), list(infos)
+        return _stacked(results)
 
     def set_init_state(self, init_state: Any, id: Ids = None) -> np.ndarray:
         envs = self._chosen(id)
