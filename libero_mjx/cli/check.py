@@ -18,6 +18,7 @@ def run(args: argparse.Namespace) -> int:
 
     from libero_mjx.goals.lint import ignored_facts
     from libero_mjx.goals.table import goal_table
+    from libero_mjx.policies.expert.script import refusal_of_expert
     from libero_mjx.scene.compiler import compile_scene
     from libero_mjx.starts.placements import start_table
 
@@ -31,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
         "goal": str(spec.goal),
         "state_size": 1 + model.nq + model.nv,
     }
-    warnings = list(filter(None, [*ignored_facts(spec), misleading_name(spec)]))
+    found = [*ignored_facts(spec), misleading_name(spec), refusal_of_expert(spec, model)]
+    warnings = list(filter(None, found))
     try:
         start_table(spec, model)
     except BddlError as error:  # the task can still run from a bundle

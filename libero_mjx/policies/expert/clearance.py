@@ -8,8 +8,9 @@ import numpy as np
 
 from libero_mjx._jax.batching import materialise
 from libero_mjx._jax.tables import Array, take
-from libero_mjx.scene.rotations import Pose, dot, length, rotate
+from libero_mjx.scene.rotations import UP, Pose, dot, length, rotate
 
+COST_PER_METRE, NEVER = 300.0, 1e6  # of an overlap, and of what must not be chosen
 _TRIED = 16
 _MARGIN, _DEEPEST = 0.004, 0.03
 
@@ -31,10 +32,14 @@ def nearest(boxes: Boxes, point: jax.Array) -> Boxes:
     return materialise(take(boxes, chosen))
 
 
+def extent(poses: Pose, centres: Array, half_sizes: Array, direction: Array) -> jax.Array:
+    """How far along a direction a body that is made of boxes reaches, for each of its poses."""
+    along = dot(axes_of(poses.quat), direction)[..., None, :]
+    return dot(poses.pos, direction) + (dot(along, centres) + dot(abs(along), half_sizes)).max(-1)
+
+
 def lowest(poses: Pose, centres: Array, half_sizes: Array) -> jax.Array:
-    """The height of the lowest corner, for each pose of a body that is made of boxes."""
-    up = axes_of(poses.quat)[..., None, :, 2]
-    return poses.pos[..., 2] + (dot(up, centres) - dot(abs(up), half_sizes)).min(-1)
+    return -extent(poses, centres, half_sizes, -UP)
 
 
 def overlap(poses: Pose, centres: Array, half_sizes: Array, way: Array, boxes: Boxes) -> jax.Array:

@@ -131,6 +131,10 @@ def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
     thickness = np.where(is_hit, leaves - enters, 0) * _STEP
     taper = (is_hit * (thickness.max(0) - thickness)).sum(0) / is_hit.sum(0).clip(1)
 
+    # Faces that lie askew would turn the object as the fingers close.
+    middles = np.where(is_hit, enters + leaves, first + last).reshape(3, 3, -1).mean(1) * _STEP / 2
+    skew = (middles[2] - middles[0]) / (2 * _RAY_SPACING)
+
     width = (last - first) * _STEP
     is_held = (
         (width <= WIDEST - _LEAST_CLEARANCE)
@@ -138,7 +142,7 @@ def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
         & (is_hit.mean(0) > 0.5)
         & (taper < 0.008)
     )
-    cost = (1 - flat) + (1 - is_hit.mean(0)) + 150 * taper
+    cost = (1 - flat) + (1 - is_hit.mean(0)) + 150 * taper + 4 * skew**2
     cost += 4 * width + 60 * np.maximum(width - 0.06, 0)
     centres = (grid[u, v, first] + grid[u, v, last]) / 2
     return take(Pinches(centres, width, cost), is_held)

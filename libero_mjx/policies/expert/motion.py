@@ -15,6 +15,7 @@ from libero_mjx.control.controller import METRES_PER_UNIT, RADIANS_PER_UNIT
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.goals.table import UP_HEIGHT
 from libero_mjx.policies.expert.clearance import lowest
+from libero_mjx.policies.expert.ends import is_from_above
 from libero_mjx.policies.expert.hand import APPROACH, WIDEST
 from libero_mjx.policies.expert.planner import Plan, make_plan, pose_of
 from libero_mjx.policies.expert.script import Script, script_for
@@ -164,8 +165,8 @@ def _follow(
     carried = _travel(hand, over, plan.carry_height, began_at)
     rise = UP_HEIGHT + 0.03 - subject.pos[2] + hand.pos[2] - began_at.pos[2]
     lifted = Pose(began_at.pos + rise * UP, began_at.quat)
-    is_sideways = ~skill.is_joint & (skill.target.entry[2] < 0.02)
-    back = jnp.where(is_sideways, 0.7 * entry, -APPROACH * rotate(began_at.quat, UP))
+    is_sideways = ~is_from_above(skill.target)
+    back = jnp.where(is_sideways, 0.8 * entry, -APPROACH * rotate(began_at.quat, UP))
     back += 0.02 * UP * skill.is_joint
 
     def near(pose: Pose, metres: float, radians: float = 0.15) -> jax.Array:

@@ -24,7 +24,7 @@ _ANYWHERE = np.full(3, 10.0)
 class Target(NamedTuple):
     frame: Frame = WORLD  # on the surface, with the axes of its owner
     body: Column = 0  # 0 unless it is an object whose bounding box must be entered
-    entry: Column = 0.05 * Z  # from a spot to where the object comes in from
+    mouth: Column = np.zeros(3)  # a point just outside, if it is entered from the side
     anchor: Column = np.zeros(3)  # the point of the object that goes over the spot
     # The box that the object's origin must end in.
     window_centre: Column = np.zeros(3)
@@ -73,7 +73,7 @@ def target_of(
     walls, inside = shapes.volume(shapes.geoms(owner), data), data.site(place).xpos
     ways_out = [side for side in (Z, *_SIDES) if np.isinf(walls.distance(inside, side))]
     if ways_out and not ways_out[0][2]:
-        return _from_the_side(target, ways_out[0], subject)
+        return _from_the_side(target, ways_out[0])
     lying = [(0 * Z, _tilt(side, degrees), 2.0) for side in _SIDES for degrees in (50, 85)]
     return _with_spots(target._replace(anchor=subject.centre), spots, lying)
 
@@ -106,7 +106,7 @@ def free_target(shapes: Shapes, avoided: str | None) -> Target:
     return _with_spots(Target(shapes.frame_at(0, centre)), spots)._replace(costs=costs)
 
 
-def _from_the_side(target: Target, out: np.ndarray, subject: Volume) -> Target:
+def _from_the_side(target: Target, out: np.ndarray) -> Target:
     depth, aside = abs(out) @ target.window_size, np.cross(Z, out) * target.window_size
     spots = [
         share * depth * out + shift * aside for share in (0.4, 0.7) for shift in (0, -0.3, 0.3)
@@ -116,8 +116,7 @@ def _from_the_side(target: Target, out: np.ndarray, subject: Volume) -> Target:
         for share in (0.3, 0.55, 0.75)
         for degrees in (25, 40, 55)
     ]
-    length = 0.6 * depth + 0.05 + min(np.maximum(subject.high, -subject.low).max(), 0.12)
-    return _with_spots(target._replace(entry=length * out + 0.012 * Z), np.array(spots), leaning)
+    return _with_spots(target._replace(mouth=(depth + 0.04) * out), np.array(spots), leaning)
 
 
 def _with_spots(

@@ -7,9 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.batching import select
 from libero_mjx._jax.tables import Array, take
 from libero_mjx.policies.expert import hand
 from libero_mjx.policies.expert.clearance import (
+    COST_PER_METRE,
+    NEVER,
     Boxes,
     axes_of,
     highest_along,
@@ -17,16 +20,16 @@ from libero_mjx.policies.expert.clearance import (
     nearest,
     overlap,
 )
+from libero_mjx.policies.expert.ends import Ends, best_of_each_turn, ends_of, is_from_above
 from libero_mjx.policies.expert.hand import APPROACH, Grasps
 from libero_mjx.policies.expert.shapes import Surroundings
 from libero_mjx.policies.expert.skills import Skill
 from libero_mjx.policies.expert.strain import strain, toward_home
 from libero_mjx.scene.frames import Frame, locate
-from libero_mjx.scene.rotations import UP, Pose, about_z, dot, inverse, length, multiply, rotate
+from libero_mjx.scene.rotations import UP, Pose, dot, length, multiply, rotate
 from libero_mjx.state import State
 
 _HALF_TURN = np.array([0, 0, 0, 1], np.float32)
-_DROPS = np.array([0.002, 0.025, 0.055, 0.11], np.float32)
 _WAYS_OUT = np.array(
     [(0, 0, 0)]
     + [
@@ -37,7 +40,8 @@ _WAYS_OUT = np.array(
     np.float32,
 )
 _GRASPS_TRIED = 8  # of those that are best to pick up with, and as many that suit the place too
-_COST_PER_METRE_HIT, _NEVER = 300.0, 1e6
+_PALM = slice(2, None)  # with the wrist
+_HEADROOM = 0.025
 
 
 class Plan(NamedTuple):
@@ -75,75 +79,42 @@ def make_plan(
     floor = jnp.where(skill.is_joint, ground, lowest(subject, skill.box_centres, skill.box_sizes))
     grasp_key, end_key = jax.random.split(key)
 
-    costs = jnp.where(np.arange(len(grasps.cost)) < grasp_count, grasps.cost, _NEVER)
-    grasps = _both_ways(grasps._replace(cost=costs))
-    grasps = grasps._replace(
-        cost=grasps.cost + doubt * jax.random.uniform(grasp_key, grasps.cost.shape)
-    )
-    grasps = _with_pick_costs(grasps, skill, subject, boxes, floor, base)
-    hands = subject.compose(Pose(grasps.pos, grasps.quat))
+    is_real = np.arange(len(grasps.cost)) < grasp_count
+    grasps = _both_ways(grasps._replace(cost=jnp.where(is_real, grasps.cost, NEVER)))
+    starts = subject.compose(Pose(grasps.pos, grasps.quat))
+    costs = grasps.cost + doubt * jax.random.uniform(grasp_key, grasps.cost.shape)
+    grasps = grasps._replace(cost=costs + _pick_costs(starts, grasps.opening, boxes, floor, base))
 
-    entry = rotate(target.quat, skill.target.entry) * ~skill.is_joint
-    way_in = entry * jnp.maximum(1, 0.18 / length(entry).clip(1e-6))
-    end_floor = jnp.where(skill.is_joint, ground, jnp.maximum(target.pos[2], ground))
-    ends, end_costs = _ends(skill, subject, target, end_floor, state)
-    end_costs += doubt * jax.random.uniform(end_key, end_costs.shape)
+    moved = pose_of(skill.subject, state, state.qpos.at[skill.address].set(skill.joint_goal))
+    spot = target.pos + 0.5 * rotate(target.quat, skill.target.mouth) + 0.05 * UP
     others = boxes._replace(counts=boxes.counts & (obstacles.body != skill.target.body))
-    there = nearest(others, ends.pos[0] + 0.3 * entry + 0.05 * UP)
-    hit = overlap(
-        ends._replace(pos=ends.pos + 0.004 * UP), skill.box_centres, skill.box_sizes, way_in, there
-    )
-    end_costs += _COST_PER_METRE_HIT * hit * ~skill.is_joint
+    there = nearest(others, jnp.where(skill.is_joint, moved.apply(grasps.pos[0]), spot))
+    ends = ends_of(skill, subject, target, ground, there)
+    ends = select(skill.is_joint, jax.tree.map(_like, Ends(moved, 0 * UP, 0.0), ends), ends)
+    ends = ends._replace(cost=ends.cost + doubt * jax.random.uniform(end_key, ends.cost.shape))
+    end_floor = jnp.where(skill.is_joint, ground, jnp.maximum(target.pos[2], ground))
 
     def best_end(among: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
-        grasp = take(grasps, index)
-        at_end = take(ends, among).compose(Pose(grasp.pos, grasp.quat))
-        hit = _hand_hit(at_end, jnp.maximum(grasp.opening - 0.01, 0), way_in, there, end_floor)
-        turn = dot(toward_home(at_end.quat), toward_home(hands.quat[index]))
-        costs = end_costs[among] + strain(at_end, base) + 2 * (1 - turn) + _COST_PER_METRE_HIT * hit
+        grasp, own = take(grasps, index), take(ends, among)
+        hands = own.pose.compose(Pose(grasp.pos, grasp.quat))
+        hit = _hand_hit(hands, jnp.maximum(grasp.opening - 0.01, 0), own.way_in, there, end_floor)
+        turn = 1 - dot(toward_home(hands.quat), toward_home(starts.quat[index]))
+        costs = own.cost + strain(hands, base) + 2 * turn + COST_PER_METRE * hit
         return grasp.cost + costs.min() * ~skill.is_lift, among[costs.argmin()]
 
     # Every grasp is tried with a few ends, and then a few grasps with every end.
-    is_tilted = abs(skill.target.tilts[:, 0, None, None]) < 0.999
-    by_way = end_costs.reshape(len(is_tilted), -1, len(_DROPS))
-    few = jnp.concatenate(
-        [_best_of_each_yaw(by_way + _NEVER * (is_tilted == x)) for x in (True, False)]
-    )
-    guesses, _ = jax.lax.map(
-        functools.partial(best_end, few), jnp.arange(len(grasps.cost)), batch_size=32
-    )
+    with_few = functools.partial(best_end, best_of_each_turn(ends, skill.target))
+    guesses, _ = jax.lax.map(with_few, jnp.arange(len(grasps.cost)), batch_size=32)
     tried = jnp.concatenate([jnp.argsort(x)[:_GRASPS_TRIED] for x in (grasps.cost, guesses)])
-    costs, best_ends = jax.lax.map(functools.partial(best_end, jnp.arange(len(end_costs))), tried)
-    grasp, start = take((grasps, hands), tried[costs.argmin()])
-    end = take(ends, best_ends[costs.argmin()])
+    costs, best_ends = jax.lax.map(functools.partial(best_end, jnp.arange(len(ends.cost))), tried)
+    grasp, start = take((grasps, starts), tried[costs.argmin()])
+    end, way_in, _ = take(ends, best_ends[costs.argmin()])
     finish = end.compose(Pose(grasp.pos, grasp.quat))
 
-    # From above, it must be in line before it is as low as the walls round its place.
     bottom = lowest(end, skill.box_centres, skill.box_sizes)
-    radius = (length(skill.box_centres - skill.target.anchor) + length(skill.box_sizes)).max()
-    rim = highest_along(others, end.pos, end.pos, jnp.minimum(radius, 0.07))
-    entry = jnp.where(entry[2] > 0.02, (rim - bottom + 0.015).clip(0.05, 0.18) * UP, entry)
-    before, over = start.pos - APPROACH * rotate(start.quat, UP), finish.pos + entry
-    hangs = (
-        own.pos[2] - lowest(pose, skill.box_centres, skill.box_sizes)
-        for own, pose in ((start, subject), (finish, end))
-    )
-    reach = (
-        length((subject.apply(skill.box_centres) - start.pos)[:, :2])
-        + length(skill.box_sizes[:, :2])
-    ).max()
-    dips = [
-        own.pos[2] - lowest(own, hand.CENTRES[2:], hand.HALF_SIZES[2:]) for own in (start, finish)
-    ]
-    fetch_height = jnp.maximum(
-        highest_along(everything, state.obs["eef_pos"], before, 0.05),
-        highest_along(everything, state.obs["eef_pos"], before, 0.12) + dips[0],
-    )
-    carry_height = jnp.maximum(
-        jnp.maximum(highest_along(boxes, start.pos, over, reach + 0.02), floor + 0.01)
-        + jnp.maximum(*hangs),
-        highest_along(boxes, start.pos, over, 0.12) + jnp.maximum(*dips),
-    )
+    entry = jnp.where(is_from_above(skill.target), _descent(skill, end, bottom, others), way_in)
+    over = finish._replace(pos=finish.pos + entry)
+    hang = jnp.maximum(start.pos[2] - floor, finish.pos[2] - bottom)
     return Plan(
         grasp=Pose(grasp.pos, grasp.quat),
         grasp_quat=start.quat,
@@ -153,15 +124,46 @@ def make_plan(
         place_bottom=bottom - target.pos[2],
         entry=entry,
         way_out=_way_out(skill, subject, start, nearest(boxes, start.pos + 0.05 * UP)),
-        fetch_height=0.025 + fetch_height,
-        carry_height=0.025 + carry_height,
+        fetch_height=_fetch_height(state.obs["eef_pos"], start, everything),
+        carry_height=_carry_height(skill, subject, (start, over), hang, floor, boxes),
     )
 
 
-def _best_of_each_yaw(costs: jax.Array) -> jax.Array:
-    """Flat indices into an array by way, yaw and drop."""
-    flat = jnp.arange(costs.size).reshape(costs.shape).swapaxes(0, 1).reshape(costs.shape[1], -1)
-    return flat[np.arange(len(flat)), costs.ravel()[flat].argmin(1)]
+def _like(value: Array, rows: jax.Array) -> jax.Array:
+    return jnp.broadcast_to(value, rows.shape)
+
+
+def _descent(skill: Skill, end: Pose, bottom: jax.Array, boxes: Boxes) -> jax.Array:
+    """The subject must be in line before it is as low as the walls round its place."""
+    radius = (length(skill.box_centres - skill.target.anchor) + length(skill.box_sizes)).max()
+    rim = highest_along(boxes, end.pos, end.pos, jnp.minimum(radius, 0.07))
+    return (rim - bottom + 0.015).clip(0.05, 0.18) * UP
+
+
+def _palm_dip(pose: Pose) -> jax.Array:
+    return pose.pos[2] - lowest(pose, hand.CENTRES[_PALM], hand.HALF_SIZES[_PALM])
+
+
+def _fetch_height(now: jax.Array, start: Pose, boxes: Boxes) -> jax.Array:
+    before = start.pos - APPROACH * rotate(start.quat, UP)
+    under_fingers, under_palm = (highest_along(boxes, now, before, x) for x in (0.05, 0.12))
+    return _HEADROOM + jnp.maximum(under_fingers, under_palm + _palm_dip(start))
+
+
+def _carry_height(
+    skill: Skill,
+    subject: Pose,
+    hands: tuple[Pose, Pose],
+    hang: jax.Array,
+    floor: jax.Array,
+    boxes: Boxes,
+) -> jax.Array:
+    way = [own.pos for own in hands]
+    offsets = subject.apply(skill.box_centres) - way[0]
+    reach = (length(offsets[:, :2]) + length(skill.box_sizes[:, :2])).max()
+    under_subject = jnp.maximum(highest_along(boxes, *way, reach + 0.02), floor + 0.01)
+    under_palm = highest_along(boxes, *way, 0.12) + jnp.maximum(*map(_palm_dip, hands))
+    return _HEADROOM + jnp.maximum(under_subject + hang, under_palm)
 
 
 def _way_out(skill: Skill, subject: Pose, start: Pose, boxes: Boxes) -> jax.Array:
@@ -173,7 +175,7 @@ def _way_out(skill: Skill, subject: Pose, start: Pose, boxes: Boxes) -> jax.Arra
         return sum(overlap(moved, centres, sizes, way, boxes) for way in ways)
 
     hits = hit(subject, skill.box_centres, skill.box_sizes - 0.006)
-    hits += hit(start, hand.CENTRES[2:], hand.HALF_SIZES[2:] - 0.006)
+    hits += hit(start, hand.CENTRES[_PALM], hand.HALF_SIZES[_PALM] - 0.006)
     return jnp.asarray(_WAYS_OUT)[(hits + 0.05 * length(_WAYS_OUT)).argmin()] * ~skill.is_joint
 
 
@@ -182,18 +184,14 @@ def _both_ways(grasps: Grasps) -> Grasps:
     return jax.tree.map(lambda *rows: jnp.concatenate(rows), grasps, turned)
 
 
-def _with_pick_costs(
-    grasps: Grasps, skill: Skill, subject: Pose, boxes: Boxes, floor: jax.Array, base: jax.Array
-) -> Grasps:
-    hands = subject.compose(Pose(grasps.pos, grasps.quat))
-    approach = rotate(hands.quat, UP)
-    near = nearest(boxes, hands.pos[0] + 0.05 * UP)
-    hit = _hand_hit(hands, grasps.opening, -APPROACH * approach, near, floor)
-    # The hand comes down to the start of its approach.
-    before = hands._replace(pos=hands.pos - APPROACH * approach)
-    hit = jnp.maximum(hit, _hand_hit(before, grasps.opening, 0.15 * UP, near, floor))
-    costs = grasps.cost + strain(hands, base) + _COST_PER_METRE_HIT * hit
-    return grasps._replace(cost=costs)
+def _pick_costs(
+    hands: Pose, opening: jax.Array, boxes: Boxes, floor: jax.Array, base: jax.Array
+) -> jax.Array:
+    back, near = -APPROACH * rotate(hands.quat, UP), nearest(boxes, hands.pos[0] + 0.05 * UP)
+    # The hand comes down to the start of its approach, and then goes straight in.
+    down = _hand_hit(hands._replace(pos=hands.pos + back), opening, 0.15 * UP, near, floor)
+    hit = jnp.maximum(down, _hand_hit(hands, opening, back, near, floor))
+    return strain(hands, base) + COST_PER_METRE * hit
 
 
 def _hand_hit(
@@ -202,47 +200,3 @@ def _hand_hit(
     centres = hand.CENTRES + opening[..., None, None] * hand.SPREAD
     below = jnp.maximum(floor - lowest(hands, centres, hand.HALF_SIZES), 0)
     return overlap(hands, centres, hand.HALF_SIZES, way, boxes) + below
-
-
-def _ends(
-    skill: Skill, subject: Pose, frame: Pose, floor: jax.Array, state: State
-) -> tuple[Pose, jax.Array]:
-    """Poses that the subject could be left in, and what each costs."""
-
-    def heading(quat: jax.Array) -> jax.Array:
-        axes = axes_of(quat)
-        level = axes[abs(axes[:, 2]).argmin()]
-        return jnp.arctan2(level[1], level[0])
-
-    target = skill.target
-    squared = heading(frame.quat) - heading(subject.quat) + np.arange(8) * np.pi / 4
-    turned = multiply(about_z(jnp.append(0, squared)), subject.quat)
-    way, yaw, drop = np.indices((len(target.costs), len(turned), len(_DROPS))).reshape(3, -1)
-    tilts = multiply(multiply(frame.quat, target.tilts), inverse(frame.quat))
-    quats = multiply(tilts[way], turned[yaw])
-    pos = frame.apply(target.spots)[way] - rotate(quats, target.anchor) * (1 - UP)
-    height = (
-        floor
-        - frame.pos[2]
-        + _DROPS[drop]
-        - lowest(Pose(0 * pos, quats), skill.box_centres, skill.box_sizes)
-    )
-    pos += height[:, None] * UP
-
-    # Once let go it drops, and if it is tilted it falls over too.
-    miss = abs(
-        rotate(inverse(frame.quat), pos - _DROPS[drop, None] * UP - frame.pos)
-        - target.window_centre
-    )
-    miss = jnp.maximum(miss - target.window_size + np.array([0.015, 0.015, 0], np.float32), 0)
-    miss *= 1 - UP * (
-        (abs(target.tilts[way, :1]) < 0.93) | (height[:, None] < target.window_centre[2])
-    )
-    costs = (
-        target.costs[way] + 20 * _DROPS[drop] + 0.05 * (yaw > 0) + _COST_PER_METRE_HIT * miss.sum(1)
-    )
-    moved = pose_of(skill.subject, state, state.qpos.at[skill.address].set(skill.joint_goal))
-    ends = Pose(
-        jnp.where(skill.is_joint, moved.pos, pos), jnp.where(skill.is_joint, moved.quat, quats)
-    )
-    return ends, jnp.where(way < target.count, costs, _NEVER)

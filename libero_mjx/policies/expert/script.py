@@ -76,6 +76,11 @@ def script_for(problems: Sequence[tuple[TaskSpec, mujoco.MjModel]]) -> tuple[Scr
     return Script(*stack_padded(rows), stack_padded(list(sets.values())), counts), refusals
 
 
+def refusal_of_expert(spec: TaskSpec, model: mujoco.MjModel) -> str | None:
+    """Why it has no plan for a task, as a sentence."""
+    return next(iter(script_for([(spec, model)])[1]), None)
+
+
 def _wishes(shapes: Shapes, formula: Formula, holds: bool) -> list[_Wish]:
     """What must be brought about. Of alternatives, it takes the first that it has a plan for."""
     if isinstance(formula, Predicate):
