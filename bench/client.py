@@ -30,7 +30,7 @@ def steps_per_second(python: Path, task: str, size: int, **variables: str) -> fl
         "actions": episode.actions.tolist(),
         "untimed": SETTLE_STEPS,  # both sides compile in their first steps
     }
-    command = [python, SCRIPTS / "time_steps.py", str(size), str(_CASES[size][0])]
+    command = [str(python), str(SCRIPTS / "time_steps.py"), str(size), str(_CASES[size][0])]
     printed = subprocess.check_output(
         command, input=json.dumps(given), text=True, env=os.environ | variables
     )

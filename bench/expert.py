@@ -33,13 +33,13 @@ _TASK = """\
 def suites(episodes: int) -> Iterator[Check]:
     for suite in SUITES:
         results = lm.evaluate(suite, "expert", episodes=episodes, progress=True)
-        rate, worst = results.success_rate or 0, min(results.tasks, key=lambda x: x["success_rate"])
-        measured = f"{rate:.1%} of {len(results.records)}; worst task {worst['success_rate']:.0%}"
-        yield Check(suite, measured, "95%; 50%", rate >= 0.95 and worst["success_rate"] >= 0.5)
+        rate, worst = results.success_rate or 0, min(results.tasks, key=lambda x: x["rate"])
+        measured = f"{rate:.1%} of {len(results.records)}; worst task {worst['rate']:.0%}"
+        yield Check(suite, measured, "95%; 50%", rate >= 0.95 and worst["rate"] >= 0.5)
 
 
 def register_copy(category: str, folder: Path) -> str:
-    """With its files and its start, and none of its ranges: those come from the joints' limits."""
+    """With what a user would say of it: how it starts, and when it is open or on."""
     stock, name = CATEGORIES[category], f"my_{category}"
     (part,) = load_parts([stock.file], visuals=True)
     (folder / name).mkdir()
@@ -47,7 +47,9 @@ def register_copy(category: str, folder: Path) -> str:
     for index, (asset, file) in enumerate(zip(files, local_files(files.values()), strict=True)):
         asset.set("file", Path(shutil.copy(file, folder / name / f"{index}{file.suffix}")).name)
     ET.ElementTree(part.root).write(folder / name / f"{name}.xml")
-    lm.register_objects(folder / name, upright=stock.upright, yaw=stock.yaw)
+    lm.register_objects(
+        folder / name, upright=stock.upright, yaw=stock.yaw, joints=stock.joint_starts
+    )
     return name
 
 
@@ -89,8 +91,8 @@ def copies(episodes: int) -> Iterator[Check]:
         if min(as_stock, as_copy) < episodes:
             print(f"{name}: {as_stock} as stock, {as_copy} as a copy", file=sys.stderr)
     worse = sum(as_copy < as_stock for _, as_stock, as_copy in counts)
-    totals = (sum(row[index] for row in counts) for index in (2, 1))
-    measured = "{} successes, and {} under the stock names".format(*totals)
+    of_stock, of_copies = (sum(wins[task.name] for task in tasks[first::2]) for first in (0, 1))
+    measured = f"{of_copies} successes, and {of_stock} under the stock names"
     name = f"{len(pairs)} objects as a user's, in {len(counts) * episodes} episodes"
     yield Check(name, f"{measured}; {worse} tasks are worse", "none is worse", not worse)
 

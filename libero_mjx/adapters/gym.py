@@ -246,9 +246,8 @@ def _plain(info: dict[str, np.ndarray]) -> dict[str, Any]:
 
 def _box(shape: tuple[int, ...], dtype: Any) -> gymnasium.spaces.Box:
     if (kind := np.dtype(dtype).kind) in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    else:
-        low, high = (0, 1) if kind == "b" else (-np.inf, np.inf)
+        return gymnasium.spaces.Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype)
+    low, high = (0, 1) if kind == "b" else (-np.inf, np.inf)
     return gymnasium.spaces.Box(low, high, shape, dtype)
 
 

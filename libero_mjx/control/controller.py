@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from libero_mjx._jax.tables import stack
+from libero_mjx._jax.tables import Array, stack
 from libero_mjx.control.settings import ControlSettings
 from libero_mjx.scene import panda
 
@@ -117,7 +117,7 @@ class Controller:
         self.home_rots = self.homes.grip_rot.astype(np.float32)
         self._most_torques = model.actuator_ctrlrange[panda.ARM, 1].astype(np.float32)
 
-    def aimed(self, command: Command, absolute: bool, robot_pos: jax.Array) -> Command:
+    def aimed(self, command: Command, absolute: bool, robot_pos: Array) -> Command:
         """As the kernel takes it: from the robot's base, and with a turn for OSC_POSITION."""
         action = command.action
         if absolute and self.law == Law.OPERATIONAL_SPACE:

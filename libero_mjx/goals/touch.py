@@ -44,7 +44,7 @@ def boxes_of(model: mujoco.MjModel, frames: Frames, root_body: int | None) -> Bo
 def boxes_around(model: mujoco.MjModel, frames: Frames, geoms: np.ndarray) -> Boxes:
     boxes = [_box_around(model.geom(geom), model.geom_aabb[geom], frames) for geom in geoms]
     stacked = stack_padded(boxes or [Boxes(WORLD, np.zeros(3), 0.0, False)])
-    return stacked._replace(solids=solids_of(model, geoms, stacked.half_sizes))
+    return stacked._replace(solids=solids_of(model, geoms, np.asarray(stacked.half_sizes)))
 
 
 def _box_around(geom: Any, bounds: np.ndarray, frames: Frames) -> Boxes:

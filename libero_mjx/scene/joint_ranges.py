@@ -21,7 +21,7 @@ def joint_ranges(model: mujoco.MjModel, given: Mapping[str, object]) -> tuple[Ra
     """
     joints = {joint.name: joint for joint in map(model.joint, range(model.njnt))}
     limits = {
-        name: tuple(joint.range.tolist()) if joint.limited[0] else (-math.inf, math.inf)
+        name: tuple(joint.range.tolist()) if joint.range.any() else (-math.inf, math.inf)
         for name, joint in joints.items()
     }
     ranges = {} if given else _usual(model, limits)
@@ -46,7 +46,7 @@ def joint_ranges(model: mujoco.MjModel, given: Mapping[str, object]) -> tuple[Ra
     return states, starts
 
 
-def _usual(model: mujoco.MjModel, limits: Mapping[str, tuple[float, ...]]) -> Ranges:
+def _usual(model: mujoco.MjModel, limits: Mapping[str, Interval]) -> Ranges:
     ranges = {}
     for name, ends in limits.items():
         rest = float(np.clip(model.joint(name).qpos0[0], *ends))

@@ -68,9 +68,11 @@ class Names:
 
     @functools.cached_property
     def _collides(self) -> np.ndarray:
-        return colliding_pairs(self.model).any(axis=1)
+        return np.asarray(colliding_pairs(self.model).any(axis=1))
 
     @functools.cached_property
     def _geoms(self) -> dict[str, int]:
-        named = {self.model.geom(geom).name: geom for geom in np.flatnonzero(self._collides)}
+        named = {
+            self.model.geom(geom).name: geom for geom in np.flatnonzero(self._collides).tolist()
+        }
         return {name: geom for name, geom in named.items() if name}

@@ -26,7 +26,7 @@ class Hand(NamedTuple):
 
 def hand_of(names: Names) -> Hand:
     model = names.model
-    bodies = np.flatnonzero(names.bodies_under(model.body(panda.GRIPPER_BODY).id))
+    bodies = np.flatnonzero(names.bodies_under(model.body(panda.GRIPPER_BODY).id)).tolist()
     centres = [names.frames.on_body(b, model.body_ipos[b], model.body_iquat[b]) for b in bodies]
     sensor = names.frames.site(panda.WRIST_SITE)
     masses, moments = model.body_mass[bodies], model.body_inertia[bodies]

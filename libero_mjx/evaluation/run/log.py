@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from libero_mjx._jax.tables import take
+from libero_mjx._jax.tables import Column, take
 from libero_mjx.state import State, unobserved
 from libero_mjx.training.episode_files import End, Part
 
@@ -18,7 +18,7 @@ class History(NamedTuple):
     """Of an episode that has ended, as NumPy arrays. Its states may be padded for a suite."""
 
     parts: list[Part]
-    trail: np.ndarray
+    trail: Column
 
 
 class _Opening(NamedTuple):

@@ -1,6 +1,6 @@
 """How far boxes that move along a line reach into the obstacles."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +55,9 @@ def overlap(poses: Pose, centres: Array, half_sizes: Array, way: Array, boxes: B
 
     def add(total: jax.Array, box: Boxes) -> tuple[jax.Array, None]:
         offset, each = pos - box.centre[:, None], range(3)
-        cos = [[sum(box.axes[i, k] * own_axes[j, k] for k in each) for j in each] for i in each]
+        cos: list[list[Any]] = [
+            [sum(box.axes[i, k] * own_axes[j, k] for k in each) for j in each] for i in each
+        ]
         depth = jnp.full(centres.shape[1:], _DEEPEST)
         for i in each:
             apart = sum(box.axes[i, k] * offset[k] + cos[i][k] * centres[k] for k in each)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.tables import Column
 from libero_mjx.policies.expert.clearance import (
     COST_PER_METRE,
     NEVER,
@@ -28,8 +29,8 @@ class Ends(NamedTuple):
     """Its rows run over the target's ways, then the turns about the vertical, then `DROPS`."""
 
     pose: Pose
-    way_in: jax.Array  # to where it comes in from
-    cost: jax.Array
+    way_in: Column  # to where it comes in from
+    cost: Column
 
 
 def is_from_above(target: Target) -> jax.Array:
@@ -55,7 +56,7 @@ def ends_of(skill: Skill, subject: Pose, frame: Pose, ground: jax.Array, boxes: 
     lifted = poses._replace(pos=poses.pos + 0.004 * UP)
     metres = overlap(lifted, *shape, way_in, boxes) + _miss(skill, poses, frame, ground, way, drop)
     costs = target.costs[way] + 20 * DROPS[drop] + 0.05 * (yaw > 0) + COST_PER_METRE * metres
-    return Ends(poses, way_in, jnp.where(way < target.count, costs, NEVER))
+    return Ends(poses, way_in, jnp.where(way < target.way_count, costs, NEVER))
 
 
 def best_of_each_turn(ends: Ends, target: Target) -> jax.Array:

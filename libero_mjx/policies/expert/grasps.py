@@ -13,7 +13,7 @@ from libero_mjx.policies.expert.volume import Volume
 
 Points = tuple[tuple[float, ...], ...]
 MOST_GRASPS = 160
-NO_GRASPS = Grasps(np.zeros((0, 3)), np.zeros((0, 4)), np.zeros(0), np.zeros(0))
+NO_GRASPS = Grasps(np.zeros((0, 3)), np.zeros((0, 4)), np.zeros(0), np.zeros(0), np.zeros(0, bool))
 _RAY_SPACING, _STEP = 0.006, 0.002  # three by three rays cover a pad
 _PAD = np.indices((3, 3)).reshape(2, -1).T - 1
 _FINGER_ROOM = 0.024  # a narrower gap counts as filled
@@ -140,7 +140,7 @@ def _pinches(shape: Volume, axes: np.ndarray) -> Pinches:
         (width <= WIDEST - _LEAST_CLEARANCE)
         & is_hit[len(_PAD) // 2]
         & (is_hit.mean(0) > 0.5)
-        & (taper < 0.008)
+        & (taper < 0.0055)
     )
     cost = (1 - flat) + (1 - is_hit.mean(0)) + 150 * taper + 4 * skew**2
     cost += 4 * width + 60 * np.maximum(width - 0.06, 0)

@@ -30,6 +30,7 @@ class Grasps(NamedTuple):
     quat: Column
     opening: Column  # between the fingers on the way in; 0 pushes or drags with them shut
     cost: Column
+    drags: Column  # it presses down on the part, and holds by friction alone
 
 
 def frames(approach: np.ndarray, closing: np.ndarray) -> np.ndarray:
@@ -38,9 +39,11 @@ def frames(approach: np.ndarray, closing: np.ndarray) -> np.ndarray:
     return np.stack([np.cross(closing, approach), closing, approach], axis=-1)
 
 
-def grasps_at(pos: np.ndarray, frame: np.ndarray, opening: np.ndarray, cost: np.ndarray) -> Grasps:
+def grasps_at(
+    pos: np.ndarray, frame: np.ndarray, opening: np.ndarray, cost: np.ndarray, drags: bool = False
+) -> Grasps:
     quat = Rotation.from_matrix(frame).as_quat(scalar_first=True)
-    return Grasps(pos, np.tile(quat, (len(pos), 1)), opening, cost)
+    return Grasps(pos, np.tile(quat, (len(pos), 1)), opening, cost, np.full(len(pos), drags))
 
 
 def has_room(volume: Volume, pos: np.ndarray, frame: np.ndarray, opening: np.ndarray) -> np.ndarray:
@@ -59,8 +62,8 @@ def _samples(centre: np.ndarray, half: np.ndarray, spacing: np.ndarray) -> np.nd
     """Of a box, and of a part of the way that it has come."""
     low, high = centre - half - 0.03 * Z, centre + half - _GIVE * Z
     axes = [
-        np.linspace(*ends, int(n))
-        for *ends, n in zip(low, high, (high - low) / spacing + 2, strict=True)
+        np.linspace(first, last, int(n))
+        for first, last, n in zip(low, high, (high - low) / spacing + 2, strict=True)
     ]
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
     # Out of line, or a thin wall could lie between two layers of them.

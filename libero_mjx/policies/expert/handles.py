@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from libero_mjx.policies.expert.grasps import Points, best_of, off_hints, pinch_grasps
-from libero_mjx.policies.expert.hand import Grasps, Z, frames, grasps_at, has_room
+from libero_mjx.policies.expert.hand import Grasps, X, Z, frames, grasps_at, has_room
 from libero_mjx.policies.expert.volume import Volume
 
 _KNOB_RADIUS = 0.08
-_LEANS = np.radians([0, 25, 48])
-_PUSH_FROM, _PRESS = 0.016, 0.012  # how far before a face the fingers stop, and how far under a top
-_TRIED = 300
+_LEANS = np.radians([0, 25, -25, 48, -48])
+# Where the grip site comes to, before a face or above a top.
+_PUSH_FROM, _ABOVE = 0.016, 0.016
+_SPOT_SPACING, _TRIED = 0.003, 1200
 
 
 class Motion(NamedTuple):
@@ -60,35 +61,35 @@ def _touches(
     part: Volume, whole: Volume, motion: Motion, cost_at: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[Grasps]:
     """With the fingers shut."""
+    for spots, drags, extra in _surfaces(part, whole, motion):
+        spots = np.unique(np.round(spots / _SPOT_SPACING), axis=0) * _SPOT_SPACING
+        if not len(spots):
+            continue
+        spots = spots[np.argsort(cost_at(spots), kind="stable")[:_TRIED]]
+        costs, (way,) = cost_at(spots) + extra, motion.at(spots[:1])
+        ahead = way - way[2] * Z if way[:2].any() else X
+        ahead = ahead / np.linalg.norm(ahead)
+        for lean, closing in [*((lean, np.cross(Z, ahead)) for lean in _LEANS), (0.0, ahead)]:
+            frame = frames(np.sin(lean) * ahead - np.cos(lean) * Z, closing)
+            shut = np.zeros(len(spots))
+            kept = has_room(whole, spots, frame, shut)
+            yield grasps_at(spots[kept], frame, shut[kept], costs[kept] + 0.3 * abs(lean), drags)
+
+
+def _surfaces(
+    part: Volume, whole: Volume, motion: Motion
+) -> Iterator[tuple[np.ndarray, bool, float]]:
+    """For each kind: places for the fingers, whether they drag, and a cost."""
     points = part.filled_points()
     ways = motion.at(points)
     ways /= np.linalg.norm(ways, axis=1, keepdims=True).clip(1e-9)
-    # Some depth of it must lie ahead, or beneath, so that the fingers do not slip off an edge.
+    # The fingers would slip off an edge, or round a bar.
     faces = ~whole.holds(points - 0.003 * ways)
     for aside in (0.004 * Z, 0.014 * np.cross(Z, ways)):
         faces &= part.holds(points + 0.002 * ways + aside) & part.holds(
             points + 0.002 * ways - aside
         )
-    tops = ~whole.holds(points + 0.003 * Z) & part.holds(points + 0.013 * ways)
-    kinds = (
-        (points[faces] - _PUSH_FROM * ways[faces], ways[faces], 0 * Z, 0.0),
-        (points[tops] + 0.013 * Z, ways[tops], -_PRESS * Z, 1.0),
-    )
-    for spots, own_ways, pressing, extra in kinds:
-        spots, first = np.unique(np.round(spots / 0.003) * 0.003, axis=0, return_index=True)
-        costs = cost_at(spots) + extra
-        if not len(spots):
-            continue
-        way = own_ways[first[costs.argmin()]]
-        ahead = way - way[2] * Z if abs(way[2]) < 0.9 else np.eye(3)[0]
-        ahead /= np.linalg.norm(ahead)
-        across = np.cross(Z, ahead)
-        tried = np.argsort(costs, kind="stable")[: 4 * _TRIED]
-        leaning = [(lean, across) for lean in (*_LEANS, *-_LEANS[1:])]
-        for lean, closing in [*leaning, (0.0, ahead)]:
-            frame = frames(np.sin(lean) * ahead - np.cos(lean) * Z, closing)
-            shut = np.zeros(len(tried))
-            kept = tried[has_room(whole, spots[tried], frame, shut)]
-            yield grasps_at(
-                spots[kept] + pressing, frame, shut[: len(kept)], costs[kept] + 0.3 * abs(lean)
-            )
+    yield (points - _PUSH_FROM * ways)[faces], False, 0.0
+    tops, is_wide = ~whole.holds(points + 0.003 * Z), part.holds(points + 0.013 * ways)
+    for kind, cost in ((is_wide, 3.0), (~is_wide, 5.0)):
+        yield points[tops & kind] + _ABOVE * Z, True, cost

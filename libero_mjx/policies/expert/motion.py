@@ -50,6 +50,7 @@ class Phase(enum.IntEnum):
 # The most steps that each phase may take.
 _PATIENCE = np.array([0, 90, 30, 12, 30, 100, 50, 7, 22], np.int32)
 _GAIN = 2.0
+_PRESS = 0.02  # how far into a part the hand aims when it drags it
 
 
 class Memory(NamedTuple):
@@ -80,7 +81,9 @@ def expert(env: BaseEnv) -> Policy:
 
     def init(params: None, state: State, key: jax.Array) -> Memory:
         pose, zero = Pose(jnp.zeros(3, "f4"), jnp.full(4, 0.5, "f4")), jnp.float32(0)
-        plan = Plan(pose, pose.quat, zero, pose.pos, pose, zero, pose.pos, pose.pos, zero, zero)
+        plan = Plan(
+            pose, pose.quat, zero, zero > 0, pose.pos, pose, zero, pose.pos, pose.pos, zero, zero
+        )
         return Memory(
             jnp.int32(Phase.CHOOSE), jnp.int32(0), jnp.int32(-1), jnp.int32(0), plan, pose
         )
@@ -142,17 +145,22 @@ def _follow(
     """Where the hand should be, how far open, and the next phase."""
     plan, phase, began_at = memory.plan, memory.phase, memory.began_at
     subject, target = pose_of(skill.subject, state), pose_of(skill.target.frame, state)
+    pressing = -_PRESS * UP * (plan.drags & (phase >= Phase.GRIP))
     # Not the subject's orientation now: following an object that a finger tips would topple it.
-    grasp = Pose(subject.apply(plan.grasp.pos), plan.grasp_quat)
+    grasp = Pose(subject.apply(plan.grasp.pos) + pressing, plan.grasp_quat)
     approach = rotate(grasp.quat, UP)
     before = Pose(grasp.pos - APPROACH * approach, grasp.quat)
 
     joint = state.qpos[skill.address]
-    ahead = joint + jnp.clip(3 * (skill.joint_goal - joint), -skill.lead, skill.lead)
+    lead = skill.lead * jnp.where(plan.drags, 0.7, 1)  # or the fingers would slip
+    ahead = joint + jnp.clip(3 * (skill.joint_goal - joint), -lead, lead)
     pushed = pose_of(skill.subject, state, state.qpos.at[skill.address].set(ahead))
     pushed = pushed.compose(plan.grasp)
+    pushed = pushed._replace(pos=pushed.pos + pressing)
     way = (pushed.pos - grasp.pos) / length(pushed.pos - grasp.pos).clip(0.01)
-    pushed = pushed._replace(pos=pushed.pos + way * (way * (hand.pos - grasp.pos)).sum().clip(0))
+    pushed = pushed._replace(
+        pos=pushed.pos + way * (way * (hand.pos - grasp.pos)).sum().clip(0) * ~plan.drags
+    )
     # By where the object is in the hand now, since it slips and swings.
     turn = multiply(plan.place.quat, inverse(hand.quat))
     held = rotate(turn, hand.pos - subject.apply(skill.target.anchor))
@@ -175,8 +183,8 @@ def _follow(
     is_still = (abs(state.obs["arm_joint_vel"]).max() < 0.03) & (memory.steps > 3)
     is_shut = (state.gripper_command > 0.99) & (abs(state.obs["gripper_joint_vel"]).max() < 0.03)
     is_met = state.goal[skill.atom] == skill.wanted
-    is_moved = is_met & ~skill.is_preparation
-    is_moved &= abs(skill.joint_goal - joint) < 0.7 * skill.lead
+    is_met = jnp.where(skill.is_preparation, is_prepared(skill, state.qpos), is_met)
+    is_moved = is_met & (abs(skill.joint_goal - joint) < 0.7 * skill.lead)
     is_moved |= abs(skill.joint_goal - joint) < 0.3 * skill.lead
     is_moved |= is_met & is_still
     rows: dict[Phase, tuple[Pose, jax.Array]] = {
@@ -185,7 +193,7 @@ def _follow(
             near(before, 0.025, 0.2) | is_still,
         ),
         Phase.REACH: (_slide(hand, grasp, approach), near(grasp, 0.007) | is_still),
-        Phase.GRIP: (grasp, is_shut),
+        Phase.GRIP: (grasp, is_shut & (~plan.drags | (memory.steps > 4))),
         Phase.CLEAR: (
             _slide(hand, cleared, plan.way_out / length(plan.way_out).clip(1e-6)),
             near(cleared, 0.012) | is_still,

@@ -33,7 +33,7 @@ class Target(NamedTuple):
     spots: Column = np.zeros((1, 3))
     tilts: Column = _UPRIGHT[None]
     costs: Column = np.zeros(1)
-    count: Column = 1
+    way_count: Column = 1
 
 
 def target_of(
@@ -127,7 +127,7 @@ def _with_spots(
     """The first spot is the best."""
     rows = [(spot, _UPRIGHT, 0.2 * bool(i)) for i, spot in enumerate(spots)] + (tilted or [])
     spots, tilts, costs = map(np.array, zip(*rows, strict=True))
-    return target._replace(spots=spots, tilts=tilts, costs=costs, count=len(rows))
+    return target._replace(spots=spots, tilts=tilts, costs=costs, way_count=len(rows))
 
 
 def _tilt(towards: np.ndarray, degrees: float) -> np.ndarray:

@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     grasp: Pose  # the hand, from the subject
     grasp_quat: jax.Array  # in the world
     opening: jax.Array
+    drags: jax.Array
     seen_at: jax.Array  # where the subject was
     place: Pose  # the hand's orientation, and the anchor's offset from the target
     place_bottom: jax.Array  # the subject's lowest point, above the target
@@ -119,6 +120,7 @@ def make_plan(
         grasp=Pose(grasp.pos, grasp.quat),
         grasp_quat=start.quat,
         opening=grasp.opening,
+        drags=grasp.drags,
         seen_at=subject.pos,
         place=Pose(end.apply(skill.target.anchor) - target.pos, finish.quat),
         place_bottom=bottom - target.pos[2],
@@ -158,7 +160,7 @@ def _carry_height(
     floor: jax.Array,
     boxes: Boxes,
 ) -> jax.Array:
-    way = [own.pos for own in hands]
+    way = hands[0].pos, hands[1].pos
     offsets = subject.apply(skill.box_centres) - way[0]
     reach = (length(offsets[:, :2]) + length(skill.box_sizes[:, :2])).max()
     under_subject = jnp.maximum(highest_along(boxes, *way, reach + 0.02), floor + 0.01)
@@ -171,8 +173,8 @@ def _way_out(skill: Skill, subject: Pose, start: Pose, boxes: Boxes) -> jax.Arra
 
     def hit(pose: Pose, centres: Array, sizes: Array) -> jax.Array:
         moved = Pose(pose.pos + _WAYS_OUT + 0.012 * UP, jnp.tile(pose.quat, (len(_WAYS_OUT), 1)))
-        ways = (-_WAYS_OUT, 0.15 * UP)
-        return sum(overlap(moved, centres, sizes, way, boxes) for way in ways)
+        aside, up = (overlap(moved, centres, sizes, x, boxes) for x in (-_WAYS_OUT, 0.15 * UP))
+        return aside + up
 
     hits = hit(subject, skill.box_centres, skill.box_sizes - 0.006)
     hits += hit(start, hand.CENTRES[_PALM], hand.HALF_SIZES[_PALM] - 0.006)

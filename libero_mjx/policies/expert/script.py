@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax
 import mujoco
 import numpy as np
 
 from libero_mjx._jax.tables import Column, stack_padded
 from libero_mjx.bddl.spec import Formula, Predicate, TaskSpec, owner_of
 from libero_mjx.goals.table import UP_HEIGHT
+from libero_mjx.policies.expert.grasps import NO_GRASPS
 from libero_mjx.policies.expert.hand import Grasps
 from libero_mjx.policies.expert.places import (
     Target,
@@ -57,9 +59,7 @@ class _Wish(NamedTuple):
 def script_for(problems: Sequence[tuple[TaskSpec, mujoco.MjModel]]) -> tuple[Script, list[str]]:
     """With a sentence for each problem that there is no plan for."""
     rows, refusals = [], []
-    sets: dict[bytes, Grasps] = {
-        b"": Grasps(np.zeros((1, 3)), np.eye(4)[:1], np.zeros(1), np.zeros(1))
-    }
+    sets = {b"": jax.tree.map(lambda x: np.ones((1, *x.shape[1:]), x.dtype), NO_GRASPS)}
     for spec, model in problems:
         shapes, skills = Shapes(spec, model), []
         try:
@@ -156,10 +156,12 @@ def _skills_for(shapes: Shapes, wish: _Wish, placings: Sequence[Predicate]) -> I
         if (wish.relation in ("open", "turnon")) == wish.holds:
             moves = moves[:1]
         for move in moves:
-            yield joint_skill(shapes, move)._replace(is_preparation=move is not moves[-1])
+            yield joint_skill(shapes, move)._replace(is_preparation=len(moves) > 1)
     else:
         openings = list(_openings(shapes, wish))
-        yield from (joint_skill(shapes, move)._replace(is_preparation=True) for move in openings)
+        for skill in (joint_skill(shapes, move) for move in openings):
+            ends = skill.joint_ends + np.array([-0.5, 0.5]) * skill.lead  # nearly open will do
+            yield skill._replace(is_preparation=True, joint_ends=ends)
         if not wish.holds:
             yield carry_skill(shapes, name, free_target(shapes, fact.target_name))
         elif wish.relation == "up":

@@ -1,9 +1,10 @@
 """One thing that the expert can do: carry an object, lift it, or move a joint."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from libero_mjx._jax.tables import Column
 from libero_mjx.bddl.spec import owner_of
 from libero_mjx.policies.expert.grasps import NO_GRASPS, object_grasps
-from libero_mjx.policies.expert.hand import WIDEST, Grasps, Z
+from libero_mjx.policies.expert.hand import WIDEST, Z
 from libero_mjx.policies.expert.handles import Motion, handle_grasps
 from libero_mjx.policies.expert.places import Target
 from libero_mjx.policies.expert.shapes import Shapes, boxes_round
@@ -31,13 +32,14 @@ class Skill(NamedTuple):
     wanted: Column = True  # and to what
     subject: Frame = WORLD
     subject_body: Column = 0
-    grasps: Grasps | Column = NO_GRASPS  # in a `Script`, the number of a set of them
+    grasps: Any = NO_GRASPS  # `Grasps`, or in a `Script` the number of a set of them
     # For a joint.
     is_joint: Column = False
     address: Column = 0
     joint_goal: Column = 0.0
     lead: Column = 0.0  # how far ahead of the joint the hand aims
-    is_preparation: Column = False  # it opens a drawer for a later skill, whose atom it names
+    is_preparation: Column = False  # its atom needs more, so it is done once the joint is between
+    joint_ends: Column = np.zeros(2)
     # For an object.
     is_lift: Column = False
     box_centres: Column = np.zeros((1, 3))
@@ -46,7 +48,8 @@ class Skill(NamedTuple):
 
 
 def is_prepared(skill: Skill, qpos: jax.Array) -> jax.Array:
-    return skill.is_preparation & (abs(qpos[skill.address] - skill.joint_goal) < 1.5 * skill.lead)
+    joint, (low, high) = qpos[skill.address], jnp.unstack(skill.joint_ends, axis=-1)
+    return skill.is_preparation & (low < joint) & (joint < high)
 
 
 def carry_skill(shapes: Shapes, name: str, target: Target) -> Skill:
@@ -77,6 +80,7 @@ class JointMove:
     joint: int
     start: float  # where it is expected to come from
     goal: float
+    ends: tuple[float, float]  # between which it is far enough
 
 
 def joint_moves(shapes: Shapes, relation: str, name: str, holds: bool = True) -> list[JointMove]:
@@ -103,7 +107,8 @@ def joint_moves(shapes: Shapes, relation: str, name: str, holds: bool = True) ->
             else ends[1] + 2 * beyond
         )
         start, goal = (outside, inside) if holds else (inside, outside)
-        moves.append(JointMove(owner, joint.id, float(np.clip(start, *limits)), goal))
+        enough = ends if holds else (-np.inf, ends[0]) if is_from_below else (ends[1], np.inf)
+        moves.append(JointMove(owner, joint.id, float(np.clip(start, *limits)), goal, enough))
     return moves
 
 
@@ -146,5 +151,6 @@ def joint_skill(shapes: Shapes, move: JointMove) -> Skill:
         is_joint=True,
         address=model.jnt_qposadr[joint],
         joint_goal=move.goal,
+        joint_ends=np.array(move.ends),
         lead=0.025 if is_slide else 0.2,
     )
