@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from libero_mjx._jax.batching import for_each_env, over_envs, select
 from libero_mjx._jax.compile_cache import enable_compilation_cache
 from libero_mjx._jax.devices import on_host
+from libero_mjx._jax.gradients import without_gradient
 from libero_mjx._jax.memory import collect_after, collect_dropped_envs
 from libero_mjx._jax.tables import pad_to, random_index, row, stack_padded
 from libero_mjx._util.forks import refuse_forked_child
@@ -78,7 +79,7 @@ class Simulator:
 
         # Jitted, so that calls outside `jit` compile once too. See `over_envs` for the proxy.
         own = weakref.proxy(self)
-        self._observe = self._compiled(lambda state: own._observed(state))
+        self._observe = self._compiled(lambda state: own._observed(state), has_physics=False)
         self._settle = self._compiled(lambda state: own._observed(own._settled(state)))
         self._step = {
             absolute: self._compiled(
@@ -208,16 +209,17 @@ class Simulator:
             state = jax.lax.fori_loop(0, count, lambda _, s: self.advance(s, action), state)
         return state.replace(steps=jnp.zeros_like(state.steps))
 
-    def _compiled(self, batched: Callable[..., State]) -> Callable[..., State]:
+    def _compiled(
+        self, batched: Callable[..., State], has_physics: bool = True
+    ) -> Callable[..., State]:
         """A function of a batch as one of a single env, which also draws its pictures."""
         of_one_env, cameras, own = over_envs(batched), self.cameras, weakref.proxy(self)
 
-        @jax.jit
         def observed(*args: State | ArrayLike) -> State:
             state = of_one_env(*args)
             return with_extra_obs(own, state.replace(obs=state.obs | cameras.observe(state)))
 
-        return observed
+        return jax.jit(without_gradient(observed) if has_physics else observed)
 
     # Starting
 
