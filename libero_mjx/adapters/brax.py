@@ -1,19 +1,22 @@
 """A task as a Brax environment, for Brax's and MuJoCo Playground's trainers."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from libero_mjx._jax.batching import only_where
 from libero_mjx.env.base import BaseEnv
-from libero_mjx.errors import InvalidValueError, require_extra
+from libero_mjx.errors import InvalidValueError, LiberoError, require_extra, unknown
 from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
 from libero_mjx.training.auto_reset import AutoReset
-from libero_mjx.training.rewards import reward_function
+from libero_mjx.training.rewards import StepReward, step_reward
 from libero_mjx.training.rollouts import flat_observation
 
 _base = require_extra("brax.envs.base", "brax")
@@ -21,17 +24,26 @@ _training = require_extra("brax.envs.wrappers.training", "brax")
 
 __all__ = ["BraxEnv", "wrap_for_training"]
 
+_ROBOT = (
+    "eef_pos", "eef_quat", "arm_joint_pos", "arm_joint_vel", "gripper_joint_pos",
+    "gripper_joint_vel",
+)  # fmt: skip
+_USE_RANDOMISE = "Vary the physics with BraxEnv(randomise=...), not randomization_fn."
+
 
 class BraxEnv(_base.Env):  # type: ignore[name-defined]
-    """Runs a task for Brax. Train it with `wrap_env_fn=wrap_for_training`.
+    """Runs a task or a suite for Brax. Train it with `wrap_env_fn=wrap_for_training`.
 
-    `pipeline_state` is our `State`.
+    `pipeline_state` is our `State`, and so is `data`, which is MuJoCo Playground's name for it.
 
     Args:
         pool: A batch of starts, from `sample_pool`. The default is the env's own starts.
-        reward: `"sparse"`, `"atoms"` or `"dense"`.
-        end_on_success: With a reward at every step, ending early would be a penalty.
-        observe: From a state to the observation.
+        reward: `"sparse"`, `"atoms"`, `"dense"`, or a function `(before, after)` of two states.
+        end_on_success: True by default, but for `"atoms"` and `"dense"`: with a reward at every
+            step, ending early would be a penalty.
+        observe: `"state"` for one vector, `"pixels"` for the dict that Brax's vision networks
+            take, or a function of a state. Among several tasks, the vectors end with the task's
+            id, one-hot.
         randomise: As in `AutoReset`.
     """
 
@@ -40,21 +52,24 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         env: BaseEnv,
         *,
         pool: State | None = None,
-        reward: str = "sparse",
+        reward: str | StepReward = "sparse",
         end_on_success: bool | None = None,
-        observe: Callable[[State], Any] = flat_observation,
+        observe: str | Callable[[State], Any] = "state",
         randomise: Randomise | None = None,
     ) -> None:
-        self._env, self._pool, self._observe = env, pool, observe
+        self._env, self._pool, self._observe = env, pool, _observer(env, observe)
         self._starts = AutoReset(env, randomise=randomise)
-        self._reward = reward_function(env, reward)
-        self._ends = reward == "sparse" if end_on_success is None else end_on_success
+        self._reward = step_reward(env, reward)
+        self._ends = reward not in ("atoms", "dense") if end_on_success is None else end_on_success
+        # Brax 0.14's trainers call it, under any wrapper.
+        if not hasattr(jax, "device_put_replicated"):
+            vars(jax)["device_put_replicated"] = _replicated
 
     def reset(self, rng: jax.Array) -> Any:
         """Begins an episode from a start that is drawn at random."""
         state, zero = self._starts.reset(rng, self._pool).state, jnp.float32(0)
         metrics, info = {"success": zero}, {"has_succeeded": zero}
-        return _base.State(state, self._observe(state), zero, zero, metrics, info)
+        return _BraxState(state, self._observe(state), zero, zero, metrics, info)
 
     def step(self, state: Any, action: jax.Array) -> Any:
         """Applies an action of shape (7,)."""
@@ -67,7 +82,7 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         return state.replace(
             pipeline_state=after,
             obs=self._observe(after),
-            reward=self._reward(after),
+            reward=self._reward(before, after),
             done=jnp.maximum(state.done, after.fault | (after.success & self._ends)),
             metrics=state.metrics | {"success": has_succeeded - had_succeeded},
             info=state.info | {"has_succeeded": has_succeeded},
@@ -91,20 +106,71 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         """Names the engine."""
         return self._env.engine
 
+    @property
+    def mjx_model(self) -> Any:
+        """Raises, since a change to such a model would not reach `step`."""
+        raise _NoModelError(
+            "A BraxEnv has no mjx_model for MuJoCo Playground's wrap_for_brax_training to vary. "
+            f"{_USE_RANDOMISE}"
+        )
+
+
+class _NoModelError(LiberoError, AttributeError):
+    """An `AttributeError`, so that `hasattr` still works."""
+
+
+@struct.dataclass
+class _BraxState(_base.State):  # type: ignore[name-defined]
+    """Playground's wrapper reads and replaces `data`, where Brax's take `pipeline_state`."""
+
+    @property
+    def data(self) -> State:
+        return self.pipeline_state
+
+
+def _replace(state: _BraxState, **fields: Any) -> _BraxState:
+    if "data" in fields:
+        fields["pipeline_state"] = fields.pop("data")
+    return dataclasses.replace(state, **fields)
+
+
+_BraxState.replace = _replace  # here, since Flax overwrites a method of that name
+
+
+def _observer(env: BaseEnv, observe: str | Callable[[State], Any]) -> Callable[[State], Any]:
+    if callable(observe):
+        return observe
+    if observe == "state":
+        return lambda state: _with_task(env, state, flat_observation(state))
+    if observe != "pixels":
+        raise unknown("observe", observe, ("state", "pixels"))
+    if not env.simulator.cameras.observed:
+        raise InvalidValueError('observe="pixels" needs an env that was made with `cameras`.')
+    return functools.partial(_pixels, env)
+
+
+def _pixels(env: BaseEnv, state: State) -> dict[str, jax.Array]:
+    cameras = env.simulator.cameras.observed
+    robot = jnp.concatenate([state.obs[name] for name in _ROBOT])
+    return {f"pixels/{name}": state.obs[f"{name}_rgb"] / jnp.float32(255) for name in cameras} | {
+        "state": _with_task(env, state, robot),
+        "privileged_state": _with_task(env, state, flat_observation(state)),
+    }
+
+
+def _with_task(env: BaseEnv, state: State, vector: jax.Array) -> jax.Array:
+    """Tasks that share a scene, as all of `libero_goal` do, differ in nothing else."""
+    if (tasks := len(env.simulator.specs)) == 1:
+        return vector
+    return jnp.concatenate([vector, jax.nn.one_hot(state.task_id, tasks, dtype=vector.dtype)])
+
 
 def wrap_for_training(
     env: Any, episode_length: int = 600, action_repeat: int = 1, randomization_fn: Any = None
 ) -> Any:
-    """Wraps an env as Brax does, but gives each episode a new start where Brax repeats the first.
-
-    It also gives JAX back `device_put_replicated`, which Brax 0.14's trainers call.
-    """
+    """Wraps an env as Brax does, but gives each episode a new start, and not its first again."""
     if randomization_fn is not None:
-        raise InvalidValueError(
-            "Vary the physics with BraxEnv(randomise=...), not randomization_fn."
-        )
-    if not hasattr(jax, "device_put_replicated"):
-        vars(jax)["device_put_replicated"] = _replicated
+        raise InvalidValueError(_USE_RANDOMISE)
     batched = _training.VmapWrapper(env)
     return _NewStarts(_training.EpisodeWrapper(batched, episode_length, action_repeat), env)
 

@@ -1,6 +1,5 @@
 """Episodes without end: one that is over is replaced by a start from a pool, inside `jit`."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,7 @@ from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, whole_number
 from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
-from libero_mjx.training.rewards import reward_function
+from libero_mjx.training.rewards import StepReward, step_reward
 
 
 class Episode(NamedTuple):
@@ -71,7 +70,7 @@ class AutoReset:
         env: BaseEnv,
         *,
         max_steps: int | None = None,
-        reward: str | Callable[[State, State], jax.Array] = "sparse",
+        reward: str | StepReward = "sparse",
         end_on_success: bool = True,
         randomise: Randomise | None = None,
     ) -> None:
@@ -79,11 +78,7 @@ class AutoReset:
         self._limits = env.simulator.step_limits
         if max_steps is not None:
             self._limits = np.full_like(self._limits, whole_number("max_steps", max_steps))
-        if isinstance(reward, str):
-            of_state = reward_function(env, reward)
-            self._reward = lambda before, after: of_state(after)
-        else:
-            self._reward = reward
+        self._reward = step_reward(env, reward)
 
     def reset(self, key: jax.Array, pool: State | None = None) -> Episode:
         """Begins an episode. Envs with equal keys get the same start, and the same ones later."""
@@ -106,7 +101,7 @@ class AutoReset:
     ) -> tuple[Episode, Transition]:
         """Applies an action of shape (7,). If that ends the episode, the next one begins."""
         final = self._env.step(episode.state, action)
-        reward = jnp.asarray(self._reward(episode.state, final), jnp.float32)
+        reward = self._reward(episode.state, final)
         terminated = final.success & self._end_on_success
         is_cut = final.fault | (final.steps >= row(self._limits, final.task_id))
         final = final.replace(terminated=terminated, truncated=is_cut & ~terminated)

@@ -8,11 +8,12 @@ import numpy as np
 
 from libero_mjx._jax.tables import row, stack_padded
 from libero_mjx.env.base import BaseEnv
-from libero_mjx.errors import unknown
+from libero_mjx.errors import InvalidTypeError, unknown
 from libero_mjx.goals.progress import partial_credit, progress_table, share_met
 from libero_mjx.state import State
 
 KINDS = ("sparse", "atoms", "dense")
+StepReward = Callable[[State, State], jax.Array]  # of the states before and after
 _BELOW_ONE = np.float32(0.999)  # a goal that is nested deeply can round up to 1
 
 
@@ -39,3 +40,15 @@ def reward_function(env: BaseEnv, kind: str = "sparse") -> Callable[[State], jax
         return jnp.where(state.success, 1, jnp.where(state.fault, 0, share))
 
     return reward
+
+
+def step_reward(env: BaseEnv, reward: str | StepReward) -> StepReward:
+    """From the name of a kind, or from the user's function."""
+    if isinstance(reward, str):
+        of_state = reward_function(env, reward)
+        return lambda before, after: of_state(after)
+    if not callable(reward):
+        raise InvalidTypeError(
+            f"reward is one of {', '.join(KINDS)}, or a function (before, after), not {reward!r}."
+        )
+    return lambda before, after: jnp.asarray(reward(before, after), jnp.float32)
