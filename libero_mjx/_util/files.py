@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,6 +50,26 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Gives a folder to fill, which becomes `path` only if the block ends without an error."""
+    refuse_existing(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with writing(path):
+        partial.mkdir(parents=True)
+    try:
+        yield partial
+        with writing(path):
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InvalidValueError(f"{path} already exists.")
 
 
 def check_destination(what: str, path: Path, *suffixes: str) -> None:

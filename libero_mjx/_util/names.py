@@ -7,6 +7,7 @@ from libero_mjx.errors import InvalidTypeError
 ENGINES = ("auto", "fused", "cpu", "mjx")
 GRAPH_MODES = ("warp", "warp_staged", "warp_staged_ex")
 RENDERERS = ("auto", "raster", "opengl", "opengl_fast", "warp", "warp_fast")
+LEROBOT_FORMATS = ("lerobot", "openpi")
 EVENTS = (
     "target_relocation", "receptacle_relocation", "camera_shift", "sensor_noise_onset",
     "illumination_switch", "visual_theme_switch", "distractor_burst", "obstacle_insertion",

@@ -10,6 +10,8 @@ from .demonstration_files import load_demonstrations as load_demonstrations
 from .demonstration_files import save_demonstrations as save_demonstrations
 from .demonstrations import Demonstration as Demonstration
 from .demonstrations import stack_demonstrations as stack_demonstrations
+from .lerobot_datasets import save_lerobot_dataset as save_lerobot_dataset
+from .redraw import redraw_demonstrations as redraw_demonstrations
 from .replayed_demonstrations import replay_episodes as replay_episodes
 from .rewards import reward_function as reward_function
 from .rollouts import Rollout as Rollout

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from libero_mjx._jax.batching import in_batches
+from libero_mjx._jax.devices import on_cpu
 from libero_mjx._jax.tables import PyTree, concatenate, take
 from libero_mjx._util.interrupts import uninterrupted
 from libero_mjx._util.names import camera_names
@@ -16,12 +18,15 @@ from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, UnavailableError, whole_number
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import state_vector
+from libero_mjx.render.camera import Size
 from libero_mjx.scene.layout import layout_of
-from libero_mjx.state import State
+from libero_mjx.state import State, unobserved
 from libero_mjx.training.demonstrations import Demonstration
 
 ATTEMPTS_AT_ONCE, _STEPS_AT_ONCE, _NO_LIMIT = 32, 20, 600
 _ATTEMPTS_PER_SUCCESS = 10
+# Few on a CPU, which pays in full for the pictures that fill up an episode's last batch.
+_PICTURES_ON_CPU, _PICTURES_ON_GPU = 16, 64
 # Noise is held for a few steps, since the arm would average out any that is faster.
 _NOISE_STEPS = 4
 _NOISE_SCALE = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0], np.float32)
@@ -46,28 +51,54 @@ def collect_demonstrations(
         cameras: Whose pictures are kept. True means `agentview` and `eye_in_hand`.
         on_success: Called after each, for a progress bar.
     """
+    names = camera_names(cameras)
+    return list(expert_demonstrations(env, count, seed, noise, names, image_size, on_success))
+
+
+def expert_demonstrations(
+    env: BaseEnv,
+    count: int,
+    seed: int,
+    noise: float,
+    cameras: Sequence[str],
+    size: int,
+    on_success: Callable[[], None],
+) -> Iterator[Demonstration]:
+    """Each is drawn when it is asked for. A task that is too hard fails before it gives any."""
     whole_number("count", count)
     whole_number("seed", seed, least=0)
     if not 0 <= noise <= 1:
         raise InvalidValueError(f"noise must be from 0 to 1, not {noise}.")
-    names = camera_names(cameras)
+    for name in cameras:
+        env.simulator.cameras.checked_name(name)
     recorder = _Recorder(env, noise)
-    demonstrations = []
     for task_id in env.simulator.scenes.loaded_ids:
         spec = env.simulator.specs[task_id]
         successes = recorder.successes(jax.random.key(seed), task_id, count)
-        for states, actions, labels in itertools.islice(successes, count):
-            pictures = {f"{name}_rgb": film(env, states, name, image_size) for name in names}
-            demonstrations.append(
-                demonstration(env, spec, states, actions, pictures, labels if noise else None)
-            )
+        for states, actions, labels in list(itertools.islice(successes, count)):
+            pictures = {f"{name}_rgb": film(env, states, name, size) for name in cameras}
+            yield demonstration(env, spec, states, actions, pictures, labels if noise else None)
             on_success()
-    return demonstrations
 
 
-def film(env: BaseEnv, states: State, camera: str, size: int) -> np.ndarray:
-    """One picture at a time, so that episodes of any length share one compiled program."""
-    return np.stack([env.render(take(states, t), camera, size) for t in range(len(states.qpos))])
+def film(env: BaseEnv, states: State, camera: str, size: Size) -> np.ndarray:
+    """In batches of one size, so that episodes of any length share one compiled program."""
+    draw = jax.vmap(lambda state, _: env.render(state, camera, size))
+    at_once = _PICTURES_ON_CPU if on_cpu() else _PICTURES_ON_GPU
+    return np.stack(list(in_batches(draw, at_once, unobserved(states))))
+
+
+def robot_obs(states: State) -> dict[str, Any]:
+    """What LIBERO's files hold of the robot, from a batch of NumPy arrays."""
+    fingers, vector = states.obs["gripper_joint_pos"], state_vector(states.obs)
+    return {
+        "ee_pos": vector[:, :3],
+        "ee_ori": vector[:, 3:6],
+        "ee_states": vector[:, :6],
+        "gripper_states": fingers,
+        "joint_states": states.obs["arm_joint_pos"],
+        "robot_states": np.hstack([fingers, states.obs["eef_pos"], states.obs["eef_quat"]]),
+    }
 
 
 def demonstration(
@@ -79,21 +110,13 @@ def demonstration(
     labels: np.ndarray | None = None,
 ) -> Demonstration:
     """From the states before each action, as NumPy arrays."""
-    fingers, vector = states.obs["gripper_joint_pos"], state_vector(states.obs)
-    obs: dict[str, Any] = {
-        "ee_pos": vector[:, :3],
-        "ee_ori": vector[:, 3:6],
-        "ee_states": vector[:, :6],
-        "gripper_states": fingers,
-        "joint_states": states.obs["arm_joint_pos"],
-        "robot_states": np.hstack([fingers, states.obs["eef_pos"], states.obs["eef_quat"]]),
-    }
     model = env.simulator.scenes.model_of(int(states.task_id[0]))
     flat = np.column_stack([states.time, states.qpos[:, : model.nq], states.qvel[:, : model.nv]])
     fixtures = zip(layout_of(spec).fixture_names, np.asarray(states.fixture_poses[0]), strict=False)
     poses = {name: (pose[:3], pose[3:]) for name, pose in fixtures}
     control = vars(env.simulator.settings.control)
-    return Demonstration(spec, actions, flat, poses, obs | pictures, labels, **control)
+    obs = robot_obs(states) | pictures
+    return Demonstration(spec, actions, flat, poses, obs, labels, **control)
 
 
 class _Recorder:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import xml.etree.ElementTree as ET
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +33,10 @@ MAX_BYTES = 32 << 30  # of the arrays that are read from one file
 _DAMAGE = (OSError, LookupError, TypeError, ValueError, AttributeError, RuntimeError, ET.ParseError)
 
 
-def save_demonstrations(path: str | Path, demonstrations: Sequence[Demonstration]) -> None:
+def save_demonstrations(path: str | Path, demonstrations: Iterable[Demonstration]) -> None:
     """Writes the demonstrations of one task as a new file, whole or not at all."""
     h5py, path = require_extra("h5py", "train"), Path(path).expanduser()
+    demonstrations = list(demonstrations)
     if len({demo.task for demo in demonstrations}) != 1:
         raise InvalidValueError("A file holds the demonstrations of one task, and at least one.")
     check_demonstrations(demonstrations)

@@ -1,7 +1,7 @@
 """Demonstrations in memory, and as one batch to learn from. See docs/training.md."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from libero_mjx._jax.tables import concatenate, take
 from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.control.settings import ControlSettings
 from libero_mjx.env.base import BaseEnv
-from libero_mjx.errors import InvalidValueError, unknown, whole_number
+from libero_mjx.errors import InvalidTypeError, InvalidValueError, unknown, whole_number
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.state import State
 
@@ -66,13 +66,19 @@ def mismatch_in(demo: Demonstration) -> str | None:
 
 def check_demonstrations(demonstrations: Sequence[Demonstration]) -> None:
     for index, demo in enumerate(demonstrations):
-        if problem := mismatch_in(demo):
-            raise InvalidValueError(f"Demonstration {index} cannot be used: {problem}.")
+        check_demonstration(index, demo)
+
+
+def check_demonstration(index: int, demo: Demonstration) -> None:
+    if not isinstance(demo, Demonstration):
+        raise InvalidTypeError(f"Item {index} is a {type(demo).__name__}, not a Demonstration.")
+    if problem := mismatch_in(demo):
+        raise InvalidValueError(f"Demonstration {index} cannot be used: {problem}.")
 
 
 def stack_demonstrations(
     env: BaseEnv,
-    demonstrations: Sequence[Demonstration],
+    demonstrations: Iterable[Demonstration],
     chunk: int = 1,
     *,
     pairing: str = "aligned",
@@ -91,13 +97,13 @@ def stack_demonstrations(
     restore = jax.jit(jax.vmap(simulator.reset_from, (0, None, None)), static_argnums=2)
     if pairing not in PAIRINGS:
         raise unknown("pairing", pairing, PAIRINGS)
-    if not demonstrations:
+    if not (demonstrations := list(demonstrations)):
         raise InvalidValueError("There are no demonstrations to stack.")
     check_demonstrations(demonstrations)
     for demo in demonstrations:
         if control_of(demo) != simulator.settings.control:
             raise InvalidValueError(f"A demonstration needs an env with {control_of(demo)}.")
-        task_id, count = _task_id(simulator.specs, demo.task), len(demo.actions)
+        task_id, count = task_id_of(simulator.specs, demo.task), len(demo.actions)
         pictures = {name: value for name, value in demo.obs.items() if name.endswith("_rgb")}
         lag = int(demo.obs_after_action and pairing == "aligned" and bool(pictures))
         steps = np.arange(lag, count, dtype=np.int32)
@@ -113,7 +119,7 @@ def stack_demonstrations(
     return concatenate(states), np.concatenate(chunks)
 
 
-def _task_id(specs: Sequence[TaskSpec], recorded: TaskSpec) -> int:
+def task_id_of(specs: Sequence[TaskSpec], recorded: TaskSpec) -> int:
     def essence(spec: TaskSpec) -> tuple[object, ...]:
         return spec.name, layout_of(spec), str(spec.goal).lower()
 

@@ -56,11 +56,8 @@ class Replay:
     object_drift: float | None  # metres: the largest error of any object at the end
 
 
-def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Recording]:
-    """Reads episodes, files of demonstrations, and folders of either.
-
-    Without `task`, an episode's is the name of its file or of its folder.
-    """
+def find_files(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """The episodes and the files of demonstrations that are named, or in the folders named."""
     files = []
     for path in paths:
         if (path / "run.json").is_file():  # a merged run holds its shards' episodes a second time
@@ -72,7 +69,15 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
         if not found:
             raise MissingFileError(f"There is no .npz episode or .hdf5 file in {path}.")
         files += found
-    archives = [file for file in files if file.suffix not in _HDF5]
+    return [x for x in files if x.suffix not in _HDF5], [x for x in files if x.suffix in _HDF5]
+
+
+def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> list[Recording]:
+    """Reads episodes, files of demonstrations, and folders of either.
+
+    Without `task`, an episode's is the name of its file or of its folder.
+    """
+    archives, hdf5_files = find_files(paths)
     contents = [read_npz(file, _KEYS) for file in archives]
     specs = catalog.resolve_tasks(
         [task or _task_of(file, arrays) for file, arrays in zip(archives, contents, strict=True)]
@@ -89,8 +94,7 @@ def load_episodes(paths: Iterable[Path], task: catalog.Task | None = None) -> li
             control=control_of(demo),
             absolute=demo.absolute,
         )
-        for file in files
-        if file.suffix in _HDF5
+        for file in hdf5_files
         for index, demo in enumerate(load_demonstrations(file, task, pictures=False))
     ]
 

@@ -1,7 +1,7 @@
 """Plays an episode of an evaluation again, and records it as a demonstration."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from libero_mjx._jax.tables import stack, take
 from libero_mjx._util.grouping import grouped
 from libero_mjx._util.names import camera_names
-from libero_mjx.env.suite import Suite, make_suite
+from libero_mjx.env.suite import make_suite
 from libero_mjx.training.collect import demonstration, film
 from libero_mjx.training.demonstrations import Demonstration
 from libero_mjx.training.replay import Recording, load_episodes, played
@@ -34,26 +34,29 @@ def replay_episodes(
     """
     listed = [paths] if isinstance(paths, str | Path) else paths
     episodes = load_episodes(Path(path).expanduser() for path in listed)
-    settings.setdefault("protocol", "raw")
+    return list(replayed(episodes, camera_names(cameras), image_size, successes_only, settings))
+
+
+def replayed(
+    episodes: Sequence[Recording],
+    cameras: Sequence[str],
+    size: int,
+    successes_only: bool,
+    settings: Mapping[str, Any],
+) -> Iterator[Demonstration]:
+    """Each is drawn when it is asked for, so only one's pictures are in memory."""
     episodes = [x for x in episodes if not (successes_only and x.succeeded is False)]
-    demonstrations = []
     # One task at a time, since each has textures of its own.
-    for (spec, control, _), group in grouped(
+    for (spec, control, absolute), group in grouped(
         episodes, lambda x: (x.spec, x.control, x.absolute)
     ).items():
-        suite = make_suite([spec], **vars(control) | settings)
-        for demo, succeeded in _recorded(suite, group, camera_names(cameras), image_size):
-            demonstrations += [demo] * (succeeded or not successes_only)
-    return demonstrations
-
-
-def _recorded(
-    suite: Suite, episodes: Sequence[Recording], cameras: Sequence[str], size: int
-) -> Iterator[tuple[Demonstration, bool]]:
-    batch = stack(played(suite, episodes))
-    for index, episode in enumerate(episodes):
-        states = take(batch, np.s_[: len(episode.actions) + 1, index])
-        before = take(states, slice(-1))
-        pictures = {f"{name}_rgb": film(suite, before, name, size) for name in cameras}
-        demo = demonstration(suite, episode.spec, before, episode.actions, pictures)
-        yield dataclasses.replace(demo, absolute=episode.absolute), bool(states.success.any())
+        suite = make_suite([spec], **{"protocol": "raw", **vars(control), **settings})
+        batch = stack(played(suite, group))
+        for index, episode in enumerate(group):
+            states = take(batch, np.s_[: len(episode.actions) + 1, index])
+            if successes_only and not states.success.any():
+                continue
+            before = take(states, slice(-1))
+            pictures = {f"{name}_rgb": film(suite, before, name, size) for name in cameras}
+            demo = demonstration(suite, spec, before, episode.actions, pictures)
+            yield dataclasses.replace(demo, absolute=absolute)

@@ -82,6 +82,15 @@ def test_pictures_from_after_each_action_are_aligned(recording, tmp_path, left_o
     assert training.load_demonstrations(tmp_path / "copy.hdf5")[0].obs_after_action
 
 
+def test_export_draws_each_state_again_before_its_action(recording, run, tmp_path):
+    file = write(tmp_path / f"{BOWL_ON_PLATE}_demo.hdf5", *recording)
+    words = "--cameras", "agentview", "--image-size", 32, "-o", tmp_path / "new"
+    (written,) = run("export", file, *words)["files"]
+    demos = training.load_demonstrations(written["file"])
+    assert pictures_show_their_states(demos) == [True] * 6
+    np.testing.assert_array_equal(demos[0].states, recording[0]["states"])
+
+
 def test_upright_pictures_from_before_each_action_are_left_as_they_are(recording, tmp_path):
     arrays = {k: v[:-1] if k.startswith("obs") else v[1:] for k, v in recording[0].items()}
     arrays["obs/agentview_rgb"] = arrays["obs/agentview_rgb"][:, ::-1]
