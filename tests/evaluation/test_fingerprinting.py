@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import textwrap
@@ -81,7 +82,8 @@ def test_a_policy_is_itself_and_not_one_with_another_value(kind):
         pytest.importorskip("torch")
     source = textwrap.dedent(POLICIES[kind])
     assert not fingerprint(source).differences(fingerprint("\n\n" + source + "  # a remark"))
-    assert fingerprint(source).differences(fingerprint(source.replace("1", "2")))
+    other = re.sub("(?<!bfloat)1", "2", source)
+    assert fingerprint(source).differences(fingerprint(other))
 
 
 def test_another_process_reads_the_same():
