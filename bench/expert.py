@@ -57,7 +57,9 @@ def tasks_with(category: str, like: str) -> Iterator[lm.TaskSpec]:
     """It is carried across the table. A fixture is opened and closed, or turned on and off."""
     entity, predicates = f"thing - {category}", list(CATEGORIES[like].joint_states)
     for predicate, other in zip(predicates, reversed(predicates), strict=True):
-        facts = {"init": f"({other} thing)", "goal": f"({predicate} thing)"}
+        # Without a fact its joints rest at zero. With Close, a drawer can start jammed.
+        init = f"({other} thing)" if other in ("open", "turnon") else ""
+        facts = {"init": init, "goal": f"({predicate} thing)"}
         text = _TASK.format(here="-0.01 0.27 0.01 0.29", fixture=entity, object="", **facts)
         yield parse_task(text, f"{predicate}_{category}")
     if not predicates:

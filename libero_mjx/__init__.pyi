@@ -33,6 +33,8 @@ from .policies.openpi import OpenPiPolicy as OpenPiPolicy
 from .policies.policy import Policy as Policy
 from .render.camera import Camera as Camera
 from .scene.objects import register_objects as register_objects
+from .sensing.sensors import Pose as Pose
+from .sensing.sensors import Wrench as Wrench
 from .sim.snapshots import load_snapshot as load_snapshot
 from .sim.snapshots import save_snapshot as save_snapshot
 from .starts.bundle import StateBundle as StateBundle

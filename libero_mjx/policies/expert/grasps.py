@@ -16,6 +16,7 @@ MOST_GRASPS = 160
 NO_GRASPS = Grasps(np.zeros((0, 3)), np.zeros((0, 4)), np.zeros(0), np.zeros(0), np.zeros(0, bool))
 _RAY_SPACING, _STEP = 0.006, 0.002  # three by three rays cover a pad
 _PAD = np.indices((3, 3)).reshape(2, -1).T - 1
+_BETWEEN = np.linspace(-0.5, 0.5, 41)[:, None] * Y  # the fingers, as shares of their opening
 _FINGER_ROOM = 0.024  # a narrower gap counts as filled
 _CLEARANCE = 0.028  # of both fingers together, on the way in
 _LEAST_CLEARANCE = 0.008
@@ -42,15 +43,15 @@ def object_grasps(shape: Volume, mass: float, up: tuple[float, ...], hints: Poin
         twist = mass * sideways / (widths + 0.008)
         return 4 * sideways + 5 * twist + 10 * np.maximum(-height, 0) + off_hints(centres, hints)
 
-    grasps = best_of(list(pinch_grasps(shape, shape, np.array(up), lever)))
+    grasps = best_of(list(pinch_grasps(shape, None, np.array(up), lever)))
     shape.forget_grid()
     return grasps
 
 
 def pinch_grasps(
-    part: Volume, whole: Volume, up: np.ndarray, cost_at: Callable[..., np.ndarray]
+    part: Volume, rest: Volume | None, up: np.ndarray, cost_at: Callable[..., np.ndarray]
 ) -> Iterator[Grasps]:
-    """Of a part, with room for the hand beside the whole. One group for each orientation."""
+    """Of a part, beside the rest of its entity. One group for each orientation."""
     first = min((X, Y, Z), key=lambda axis: abs(axis @ up).round(3))
     first = (flat := first - (first @ up) * up) / np.linalg.norm(flat)
     second = np.cross(up, first)
@@ -71,7 +72,13 @@ def pinch_grasps(
             # The fingers must be able to get to it, and the palm allows them only so far in.
             is_near = ~part.holds(pinches.centre - 0.04 * frame[:, 2])
             tried = np.flatnonzero(is_near)[np.argsort(costs[is_near], kind="stable")[:_TRIED]]
-            kept = tried[has_room(whole, pinches.centre[tried], frame, opening[tried])]
+            kept = tried[has_room([part, rest], pinches.centre[tried], frame, opening[tried])]
+            if rest:  # the fingers must not close on that too
+                kept = kept[
+                    ~rest.holds(
+                        pinches.centre[kept, None] + opening[kept, None, None] * _BETWEEN @ frame.T
+                    ).any(1)
+                ]
             awkward = 0.5 * (lean != 0) + 0.5 * (abs(lean) > _LEAN or closing is up)
             yield grasps_at(pinches.centre[kept], frame, opening[kept], costs[kept] + awkward)
 

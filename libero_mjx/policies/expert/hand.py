@@ -1,5 +1,7 @@
 """The gripper's shape. From the grip site, it approaches along z and closes along y."""
 
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +48,14 @@ def grasps_at(
     return Grasps(pos, np.tile(quat, (len(pos), 1)), opening, cost, np.full(len(pos), drags))
 
 
-def has_room(volume: Volume, pos: np.ndarray, frame: np.ndarray, opening: np.ndarray) -> np.ndarray:
+def has_room(
+    volumes: Sequence[Volume | None], pos: np.ndarray, frame: np.ndarray, opening: np.ndarray
+) -> np.ndarray:
     """For each of these places of one orientation, whether the hand can come in to it."""
     free = np.ones(len(pos), bool)
-    for points, spread in zip(_SAMPLES, SPREAD, strict=False):
+    for volume, (points, spread) in itertools.product(
+        filter(None, volumes), zip(_SAMPLES, SPREAD, strict=False)
+    ):
         centres = pos[free] + opening[free, None] * (frame @ spread)
         free[free] = ~volume.holds((centres[:, None] + points @ frame.T).astype("f4")).any(axis=1)
     return free

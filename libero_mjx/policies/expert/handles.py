@@ -32,7 +32,7 @@ class Motion(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def handle_grasps(part: Volume, whole: Volume, motion: Motion, hints: Points) -> Grasps:
+def handle_grasps(part: Volume, rest: Volume, motion: Motion, hints: Points) -> Grasps:
     reach = np.linalg.norm(motion.at(part.vertices), axis=1).max()
     half_length = np.ptp(part.vertices @ motion.axis) / 2
     is_knob = not motion.is_slide and reach < _KNOB_RADIUS
@@ -45,23 +45,23 @@ def handle_grasps(part: Volume, whole: Volume, motion: Motion, hints: Points) ->
             cost = 10 * np.linalg.norm(offsets - np.outer(along, motion.axis), axis=1)
             cost += 30 * (half_length - along if motion.is_outward else half_length + along)
         else:
-            cost = 30 * lever if is_knob else 4 * (1 - lever / reach)
+            cost = 30 * lever if is_knob else 2 * (reach / lever.clip(1e-3) - 1)
         return cost + off_hints(points, hints)
 
-    groups = list(pinch_grasps(part, whole, Z, cost_at))
+    groups = list(pinch_grasps(part, rest, Z, cost_at))
     if not is_knob:
-        groups += _touches(part, whole, motion, cost_at)
+        groups += _touches(part, rest, motion, cost_at)
     grasps = best_of(groups)
     part.forget_grid()
-    whole.forget_grid()
+    rest.forget_grid()
     return grasps
 
 
 def _touches(
-    part: Volume, whole: Volume, motion: Motion, cost_at: Callable[[np.ndarray], np.ndarray]
+    part: Volume, rest: Volume, motion: Motion, cost_at: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[Grasps]:
     """With the fingers shut."""
-    for spots, drags, extra in _surfaces(part, whole, motion):
+    for spots, drags, extra in _surfaces(part, rest, motion):
         spots = np.unique(np.round(spots / _SPOT_SPACING), axis=0) * _SPOT_SPACING
         if not len(spots):
             continue
@@ -72,24 +72,28 @@ def _touches(
         for lean, closing in [*((lean, np.cross(Z, ahead)) for lean in _LEANS), (0.0, ahead)]:
             frame = frames(np.sin(lean) * ahead - np.cos(lean) * Z, closing)
             shut = np.zeros(len(spots))
-            kept = has_room(whole, spots, frame, shut)
+            kept = has_room([part, rest], spots, frame, shut)
             yield grasps_at(spots[kept], frame, shut[kept], costs[kept] + 0.3 * abs(lean), drags)
 
 
 def _surfaces(
-    part: Volume, whole: Volume, motion: Motion
+    part: Volume, rest: Volume, motion: Motion
 ) -> Iterator[tuple[np.ndarray, bool, float]]:
     """For each kind: places for the fingers, whether they drag, and a cost."""
+
+    def is_free(points: np.ndarray) -> np.ndarray:
+        return ~(part.holds(points) | rest.holds(points))
+
     points = part.filled_points()
     ways = motion.at(points)
     ways /= np.linalg.norm(ways, axis=1, keepdims=True).clip(1e-9)
     # The fingers would slip off an edge, or round a bar.
-    faces = ~whole.holds(points - 0.003 * ways)
+    faces = is_free(points - 0.003 * ways)
     for aside in (0.004 * Z, 0.014 * np.cross(Z, ways)):
         faces &= part.holds(points + 0.002 * ways + aside) & part.holds(
             points + 0.002 * ways - aside
         )
     yield (points - _PUSH_FROM * ways)[faces], False, 0.0
-    tops, is_wide = ~whole.holds(points + 0.003 * Z), part.holds(points + 0.013 * ways)
-    for kind, cost in ((is_wide, 3.0), (~is_wide, 5.0)):
+    tops, is_wide = is_free(points + 0.003 * Z), part.holds(points + 0.013 * ways)
+    for kind, cost in ((is_wide, 2.5), (~is_wide, 4.0)):
         yield points[tops & kind] + _ABOVE * Z, True, cost

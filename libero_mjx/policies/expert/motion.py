@@ -134,8 +134,10 @@ def _choose(script: Script, problem: jax.Array, memory: Memory, state: State) ->
     index = (is_left & ~is_prepared(skills, state.qpos)).argmax()
     retries = jnp.where(index == memory.skill, memory.retries + 1, 0)
     key, skill = jax.random.fold_in(jax.random.key(0), retries), row(skills, index)
-    grasps = row((script.grasps, script.grasp_counts), skill.grasps)
-    plan = make_plan(skill, *grasps, surroundings, state, key, 0.7 * retries)
+    grasps, count = row((script.grasps, script.grasp_counts), skill.grasps)
+    has_failed = length(grasps.pos - memory.plan.grasp.pos) < 0.02
+    grasps = grasps._replace(cost=grasps.cost + retries * has_failed)
+    plan = make_plan(skill, grasps, count, surroundings, state, key, 0.7 * retries)
     return Memory(jnp.int32(Phase.FETCH), jnp.int32(0), index, retries, plan, _hand_of(state))
 
 

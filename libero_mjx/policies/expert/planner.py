@@ -95,13 +95,16 @@ def make_plan(
     ends = ends._replace(cost=ends.cost + doubt * jax.random.uniform(end_key, ends.cost.shape))
     end_floor = jnp.where(skill.is_joint, ground, jnp.maximum(target.pos[2], ground))
 
+    # A joint can be taken hold of again halfway.
+    end_weight = jnp.where(skill.is_joint, 0.4, 1) * ~skill.is_lift
+
     def best_end(among: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         grasp, own = take(grasps, index), take(ends, among)
         hands = own.pose.compose(Pose(grasp.pos, grasp.quat))
         hit = _hand_hit(hands, jnp.maximum(grasp.opening - 0.01, 0), own.way_in, there, end_floor)
         turn = 1 - dot(toward_home(hands.quat), toward_home(starts.quat[index]))
         costs = own.cost + strain(hands, base) + 2 * turn + COST_PER_METRE * hit
-        return grasp.cost + costs.min() * ~skill.is_lift, among[costs.argmin()]
+        return grasp.cost + end_weight * costs.min(), among[costs.argmin()]
 
     # Every grasp is tried with a few ends, and then a few grasps with every end.
     with_few = functools.partial(best_end, best_of_each_turn(ends, skill.target))

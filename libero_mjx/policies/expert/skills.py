@@ -84,7 +84,7 @@ class JointMove:
 
 
 def joint_moves(shapes: Shapes, relation: str, name: str, holds: bool = True) -> list[JointMove]:
-    """For each joint of an entity or a region that the predicate applies to."""
+    """For each joint of an entity or a region that the predicate applies to, from the top down."""
     model, owner = shapes.model, owner_of(shapes.spec, name)
     if owner not in shapes.categories:
         return []
@@ -109,7 +109,13 @@ def joint_moves(shapes: Shapes, relation: str, name: str, holds: bool = True) ->
         start, goal = (outside, inside) if holds else (inside, outside)
         enough = ends if holds else (-np.inf, ends[0]) if is_from_below else (ends[1], np.inf)
         moves.append(JointMove(owner, joint.id, float(np.clip(start, *limits)), goal, enough))
-    return moves
+    return sorted(moves, key=lambda move: -_height_of(shapes, move))
+
+
+def _height_of(shapes: Shapes, move: JointMove) -> float:
+    geoms = shapes.geoms(move.owner)
+    moves = shapes.is_moved_by(move.joint)[shapes.model.geom_bodyid[geoms]]
+    return shapes.volume(geoms[moves]).high[2]
 
 
 def _within(ends: tuple[float, float], beyond: float) -> float:
@@ -123,7 +129,8 @@ def joint_skill(shapes: Shapes, move: JointMove) -> Skill:
     model, joint, data = shapes.model, move.joint, shapes.posed({move.joint: move.start})
     body, geoms = int(model.jnt_bodyid[joint]), shapes.geoms(move.owner)
     is_slide = model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_SLIDE
-    part = shapes.volume(geoms[shapes.is_moved_by(joint)[model.geom_bodyid[geoms]]], data)
+    moves = shapes.is_moved_by(joint)[model.geom_bodyid[geoms]]
+    part, rest = shapes.volume(geoms[moves], data), shapes.volume(geoms[~moves], data)
     axis = np.sign(move.goal - move.start) * data.xaxis[joint]
     is_outward = bool(abs(move.goal) > abs(move.start))
     motion = Motion(
@@ -136,7 +143,7 @@ def joint_skill(shapes: Shapes, move: JointMove) -> Skill:
     hints = np.reshape(shapes.categories[move.owner].grasp_points, (-1, 3))
     hints = back.inv().apply(hints - shapes.data.xpos[body]) + data.xpos[body]
     hints = hints[(abs(hints - part.centre) < part.high - part.centre + 0.02).all(axis=1)]
-    found = handle_grasps(part, shapes.volume(geoms, data), motion, tuple(map(tuple, hints)))
+    found = handle_grasps(part, rest, motion, tuple(map(tuple, hints)))
     if not len(found.cost):
         raise NoPlanError(f"the hand finds no hold on {model.body(body).name}")
     grasps = found._replace(
