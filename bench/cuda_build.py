@@ -14,11 +14,12 @@ from types import ModuleType
 import warp as wp
 
 from libero_mjx._warp.quiet import quieten_warp
+from libero_mjx.physics.fused import forces
 from libero_mjx.physics.fused import kernel as fused
 from libero_mjx.physics.mjx import kernel as controller
 from libero_mjx.render.raster import kernel as raster
 
-KERNELS = {"fused": fused, "mjx's controller": controller, "raster": raster}
+KERNELS = {"fused": fused, "forces": forces, "mjx's controller": controller, "raster": raster}
 
 
 def resources(kernel: ModuleType, arch: int) -> dict[str, int]:

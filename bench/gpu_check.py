@@ -32,7 +32,7 @@ TASK, SUITE = "libero_spatial/0", "libero_10"
 ENGINES = ("mjx", "fused")
 # How the calls into Warp are named in XLA's programs.
 _MJX_STEP, _FUSED_STEP = "jax_callable_variadic_tuple", "control_step"
-_MOST_STACK = {"fused": 4096, "mjx's controller": 4096, "raster": 512}
+_MOST_STACK = {"fused": 4096, "forces": 4096, "mjx's controller": 4096, "raster": 512}
 _GB = 1e9
 
 

@@ -6,7 +6,7 @@ import flax.serialization
 import jax
 import numpy as np
 import pytest
-from helpers import DATA, assert_same_bits, pick, shared_env
+from helpers import BOWL_ON_PLATE, DATA, assert_same_bits, pick, shared_env
 
 import libero_mjx as lm
 from libero_mjx import training
@@ -59,6 +59,12 @@ def test_varied_episodes_of_a_task_without_fixtures_open_from_a_checkpoint():
     assert_same_bits(
         (stored.key == like.key, stored.state.qpos), ([np.ones(2, bool)], like.state.qpos)
     )
+
+
+def test_a_kept_episode_of_format_1_replays(run):
+    (replayed,) = run("replay", STORED / "episode-1.npz")["episodes"]
+    assert (replayed["task"], replayed["steps"], replayed["fault"]) == (BOWL_ON_PLATE, 5, False)
+    assert replayed["object_drift"] < 1e-4
 
 
 def test_a_stored_event_opens_and_is_the_one_that_is_drawn_today():

@@ -20,6 +20,7 @@ from libero_mjx.errors import InvalidValueError, MissingFileError
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.evaluation.run.fingerprinting import fingerprint_of
 from libero_mjx.evaluation.run.job import Job
+from libero_mjx.policies.expert import EXPERT_VERSION
 from libero_mjx.policies.host import CallablePolicy, HostPolicy
 from libero_mjx.policies.other_python import OtherPythonPolicy
 from libero_mjx.policies.policy import Policy
@@ -110,7 +111,9 @@ def greetings_of(job: Job) -> list[str]:
 
 def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
     """Of the policy as it is now, and of the functions among the options."""
-    roots = {name: value for name, value in vars(job.options).items() if callable(value)}
+    roots: dict[str, Any] = {
+        name: value for name, value in vars(job.options).items() if callable(value)
+    }
     if job.extra_obs:
         roots["extra_obs"] = job.extra_obs.function
     unknowable = []
@@ -122,6 +125,8 @@ def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
         roots["policy"] = job.policy.function
     elif job.policy:
         unknowable = ["the model behind the server"] + ["greeting"] * (not greetings)
+    else:
+        roots["expert"] = EXPERT_VERSION
     return fingerprint_of(roots | ({"greeting": greetings} if greetings else {})).without(
         unknowable
     )

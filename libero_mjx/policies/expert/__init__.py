@@ -7,4 +7,7 @@ skill at a time, and `motion` drives the hand through that plan.
 
 from libero_mjx.policies.expert.motion import expert
 
-__all__ = ["expert"]
+# It goes up whenever the expert starts to act differently, so that no run mixes two.
+EXPERT_VERSION = 2
+
+__all__ = ["EXPERT_VERSION", "expert"]
