@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -96,3 +97,8 @@ def test_the_order_of_objects_tells_tasks_apart():
     bowl, plate = "bowl_1 - akita_black_bowl", "plate_1 - plate"
     swapped = TASK.replace(bowl, "").replace(plate, f"{plate} {bowl}")
     assert parse_task(TASK) == parse_task(TASK) != parse_task(swapped)
+
+
+def test_a_task_can_be_pickled():
+    spec = lm.get_task_spec("libero_goal/0")
+    assert pickle.loads(pickle.dumps(spec)) == spec

@@ -13,6 +13,7 @@ from flax import struct
 from libero_mjx._jax.batching import only_where
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import InvalidValueError, LiberoError, require_extra, unknown
+from libero_mjx.sim.extra_obs import is_extra
 from libero_mjx.sim.simulator import Randomise
 from libero_mjx.state import State
 from libero_mjx.training.auto_reset import AutoReset
@@ -42,8 +43,8 @@ class BraxEnv(_base.Env):  # type: ignore[name-defined]
         end_on_success: True by default, but for `"atoms"` and `"dense"`: with a reward at every
             step, ending early would be a penalty.
         observe: `"state"` for one vector, `"pixels"` for the dict that Brax's vision networks
-            take, or a function of a state. Among several tasks, the vectors end with the task's
-            id, one-hot.
+            take, or a function of a state. The vectors end with the entries of `extra_obs`, by
+            name, and among several tasks with the task's id, one-hot.
         randomise: As in `AutoReset`.
     """
 
@@ -141,7 +142,7 @@ def _observer(env: BaseEnv, observe: str | Callable[[State], Any]) -> Callable[[
     if callable(observe):
         return observe
     if observe == "state":
-        return lambda state: _with_task(env, state, flat_observation(state))
+        return lambda state: _completed(env, state, flat_observation(state))
     if observe != "pixels":
         raise unknown("observe", observe, ("state", "pixels"))
     if not env.simulator.cameras.observed:
@@ -153,16 +154,17 @@ def _pixels(env: BaseEnv, state: State) -> dict[str, jax.Array]:
     cameras = env.simulator.cameras.observed
     robot = jnp.concatenate([state.obs[name] for name in _ROBOT])
     return {f"pixels/{name}": state.obs[f"{name}_rgb"] / jnp.float32(255) for name in cameras} | {
-        "state": _with_task(env, state, robot),
-        "privileged_state": _with_task(env, state, flat_observation(state)),
+        "state": _completed(env, state, robot),
+        "privileged_state": _completed(env, state, flat_observation(state)),
     }
 
 
-def _with_task(env: BaseEnv, state: State, vector: jax.Array) -> jax.Array:
-    """Tasks that share a scene, as all of `libero_goal` do, differ in nothing else."""
-    if (tasks := len(env.simulator.specs)) == 1:
-        return vector
-    return jnp.concatenate([vector, jax.nn.one_hot(state.task_id, tasks, dtype=vector.dtype)])
+def _completed(env: BaseEnv, state: State, vector: jax.Array) -> jax.Array:
+    """With the user's own entries, and the task's id: those of one scene differ in nothing else."""
+    parts = [vector, *(jnp.ravel(state.obs[key]) for key in sorted(filter(is_extra, state.obs)))]
+    if (tasks := len(env.simulator.specs)) > 1:
+        parts.append(jax.nn.one_hot(state.task_id, tasks))
+    return jnp.concatenate(parts, dtype=vector.dtype)
 
 
 def wrap_for_training(

@@ -211,6 +211,7 @@ class LiberoEnv(gymnasium.Env):
             **settings,
         )
         self.render_mode = render_mode
+        self.metadata = _METADATA | {"render_fps": batch.metadata["render_fps"]}
         self.observation_space = batch.single_observation_space
         self.action_space = batch.single_action_space
         self.instruction = batch.instructions[0]

@@ -3,7 +3,8 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from libero_mjx.bddl.perturbation import Origin, Perturbation
 from libero_mjx.errors import BddlError
@@ -105,6 +106,14 @@ class TaskSpec:
     language: str = "file_name"  # where `instruction` comes from: one of `LANGUAGES`
     # It is the order of the joints, and mappings would be equal in any.
     _entity_order: tuple[str, ...] = dataclasses.field(init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Read-only mappings cannot be pickled."""
+        return {name: dict(x) if isinstance(x, Mapping) else x for name, x in vars(self).items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            vars(self)[name] = MappingProxyType(value) if isinstance(value, dict) else value
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_entity_order", tuple(self.entity_categories))

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     specs = specs_of(episodes)
     with common.placed(args, len(episodes) // len(set(map(layout_of, specs)))) as settings:
         suite = make_suite(specs, protocol="raw", **vars(control_for(episodes)), **settings)
-        film = Film(suite.simulator.cameras, args.video, args.camera, args.size)
+        film = Film(suite.simulator.cameras, args.video, args.camera, args.size, suite.control_freq)
         results = replay(suite, episodes, args.repeats, watch=film.add)
         video = film.save()
     reached, faults = sum(r.success for r in results), sum(r.fault for r in results)

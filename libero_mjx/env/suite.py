@@ -1,5 +1,6 @@
 """`make_suite`: several tasks as one environment."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from libero_mjx.protocols import get_protocol
 from libero_mjx.render.camera import Size
 from libero_mjx.render.cameras import CameraSettings
 from libero_mjx.render.stage import instance_names
+from libero_mjx.scene.compiler import compile_scene
 from libero_mjx.scene.fixtures import FixturePoses
 from libero_mjx.scene.scenes import warn_of_missing
 from libero_mjx.sim.extra_obs import ExtraObs, given_its_env
@@ -90,11 +92,14 @@ class Suite(BaseEnv):
         """Names the sky and the geoms that cameras draw, for each task. It loads their meshes."""
         return self.simulator.cameras.geom_names
 
-    @property
+    @functools.cached_property
     def mj_models(self) -> tuple[mujoco.MjModel | None, ...]:
-        """Gives each task's scene for MuJoCo, or None for one that is `missing`."""
+        """Gives each task's scene as `Env.mj_model` does, or None for one that is `missing`."""
         scenes = self.simulator.scenes
-        return tuple(scenes.model_of(i) if x else None for i, x in enumerate(scenes.is_loaded))
+        # Tasks that share a simulation can differ in their regions.
+        models = [compile_scene(spec) for spec, _ in scenes.problems]
+        pairs = zip(scenes.problem_of_task, scenes.is_loaded, strict=True)
+        return tuple(models[problem] if is_loaded else None for problem, is_loaded in pairs)
 
     def reset(self, key: jax.Array, task_id: ArrayLike | None = None) -> State:
         """Draws an initial state of the given task, or of a task that is drawn at random."""

@@ -110,6 +110,8 @@ class Options:
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> "Options":
         names = [field.name for field in dataclasses.fields(cls)]
+        if "extra_obs" in arguments:
+            raise InvalidTypeError("Give extra_obs to make or make_suite, and evaluate that env.")
         for name in arguments.keys() - names:
             near = difflib.get_close_matches(name, names, n=1, cutoff=0)
             raise InvalidTypeError(f"Unknown argument {name!r}. Did you mean {near[0]!r}?")

@@ -35,7 +35,7 @@ def solids_of(model: mujoco.MjModel, geoms: np.ndarray, half_sizes: np.ndarray) 
     ball, is_curved = np.zeros(len(box)), np.zeros(len(box), bool)
     vertices, owners = [np.zeros((1, 3))], [0]
     for index, geom in enumerate(geoms):
-        kind, size = model.geom_type[geom], model.geom_size[geom]
+        kind, size = _GEOM(model.geom_type[geom]), model.geom_size[geom]
         is_curved[index] = kind not in (_GEOM.mjGEOM_BOX, _GEOM.mjGEOM_PLANE)
         if kind == _GEOM.mjGEOM_SPHERE:
             ball[index] = size[0]

@@ -18,18 +18,19 @@ from libero_mjx.render.cameras import Cameras
 from libero_mjx.state import State
 
 MAX_ENVS = 16
-_FRAMES_PER_SECOND = 20
 
 
 class Film:
     """With no path it does nothing. It checks the path at once, so that no run is wasted."""
 
-    def __init__(self, cameras: Cameras, path: Path | None, camera: str, size: int) -> None:
+    def __init__(
+        self, cameras: Cameras, path: Path | None, camera: str, size: int, rate: float = 20
+    ) -> None:
         if path is not None:
             check_destination("A video", path, ".mp4", ".gif")
             if path.suffix.lower() == ".mp4":
                 require_extra("imageio_ffmpeg", "video")
-        self._cameras, self._path = cameras, path
+        self._cameras, self._path, self._rate = cameras, path, rate
         self._render = jax.jit(jax.vmap(lambda state: cameras.render(state, camera, size)))
         self._frames: list[np.ndarray] = []
 
@@ -48,12 +49,12 @@ class Film:
 
     def _write(self, path: Path) -> None:
         if path.suffix.lower() == ".gif":
-            path.write_bytes(animation(self._frames, "GIF", 1000 // _FRAMES_PER_SECOND))
+            path.write_bytes(animation(self._frames, "GIF", round(1000 / self._rate)))
             return
         import imageio_ffmpeg
 
         height, width, _ = self._frames[0].shape
-        source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {_FRAMES_PER_SECOND} -i -"
+        source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {self._rate} -i -"
         # What every player opens needs even sides.
         encoding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -crf 20"
         options = f"-y -loglevel error {source} {encoding}".split()

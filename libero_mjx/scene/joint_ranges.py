@@ -10,7 +10,12 @@ from libero_mjx.errors import InvalidValueError, unknown
 from libero_mjx.scene.categories import Interval
 
 # For each predicate, the shares of the way from a joint's rest to its far limit, if none is given.
-DEFAULTS = {"open": (0.75, 1), "close": (0, 0.04), "turnon": (0.25, 1), "turnoff": (0, 0.04)}
+DEFAULTS = {
+    "open": (0.75, 2),
+    "close": (-0.04, 0.04),
+    "turnon": (0.25, 2),
+    "turnoff": (-0.04, 0.04),
+}
 Ranges = dict[str, Interval]  # by `JOINT.predicate`
 
 
@@ -47,14 +52,17 @@ def joint_ranges(model: mujoco.MjModel, given: Mapping[str, object]) -> tuple[Ra
 
 
 def _usual(model: mujoco.MjModel, limits: Mapping[str, Interval]) -> Ranges:
+    is_hinge = model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE
     ranges = {}
     for name, ends in limits.items():
-        rest = float(np.clip(model.joint(name).qpos0[0], *ends))
-        near, far = sorted(ends, key=lambda end: abs(end - rest))
+        joint = model.joint(name)
+        rest = float(np.clip(joint.qpos0[0], *ends))
+        far = max(reversed(ends), key=lambda end: abs(end - rest))
         for predicate, shares in DEFAULTS.items() if math.isfinite(far) else ():
-            first, last = (rest + share * (far - rest) for share in shares)
-            first, last = (near, last) if shares[0] == 0 else (first, far)
-            ranges[f"{name}.{predicate}"] = min(first, last), max(first, last)
+            # Beside a knob, a drawer is no switch.
+            if not predicate.startswith("turn") or is_hinge[joint.id] or not is_hinge.any():
+                low, high = sorted(rest + share * (far - rest) for share in shares)
+                ranges[f"{name}.{predicate}"] = low, high
     return ranges
 
 

@@ -138,6 +138,10 @@ def _read_folder(
             f"{folder} holds only stock categories ({', '.join(files)}), which cannot be "
             "replaced. Give yours another name."
         )
+    if hints and len(files) > 1:
+        raise InvalidValueError(
+            f"joints and grasp are for one object, and {folder} holds more. Name its folder."
+        )
     return {
         name: read_category(file, upright, yaw, hints)
         for name, file in files.items()

@@ -66,7 +66,7 @@ class Sensors:
     def _read(
         self, state: State, build: Callable[..., Callable[[State], Reading]], *names: str
     ) -> Reading:
-        """`build(*names)` gives a function of a flat batch."""
+        """`build(*names)` gives a function of a flat batch, which must not refer to `self`."""
         if not isinstance(state, State) or not all(isinstance(name, str) for name in names):
             raise InvalidTypeError("A sensor takes a State, and then names as plain text.")
         if state.qpos.shape[-1] != self._scenes.nq:
@@ -81,9 +81,10 @@ class Sensors:
             known = set().union(*(names.of_frames for names in self._of_problems))
             raise unknown("object, body or site", name, sorted(known))
         table = stack_padded([(frame or WORLD, frame is not None) for frame in frames])
+        problem_of_task = self._scenes.problem_of_task
 
         def pose(state: State) -> Pose:
-            frame, exists = row(table, self._scenes.problem(state.task_id))
+            frame, exists = row(table, row(problem_of_task, state.task_id))
             pos, quat = locate(frame, state.qpos, state.fixture_poses)
             return Pose(exists * pos, exists * jnp.roll(quat, -1))
 
@@ -97,9 +98,10 @@ class Sensors:
             tables.append((*boxes, pad_to(colliding_pairs(names.model)[np.ix_(own, other)], shape)))
         first, second, pairs = stack_padded(tables)
         table = *_without_needless_solids(first, second), pairs
+        scene_of_task = self._scenes.of_task
 
         def touch(state: State) -> jax.Array:
-            first, second, pairs = row(table, row(self._scenes.of_task, state.task_id))
+            first, second, pairs = row(table, row(scene_of_task, state.task_id))
             return touching(first, second, state.qpos, state.fixture_poses, pairs) & ~state.fault
 
         return for_each_env(touch)
@@ -124,10 +126,10 @@ class Sensors:
         for role, name in ((FEELING, on), (ACTING, by)):
             for scene, geoms in enumerate(self._geoms(name) if name is not None else ()):
                 roles[scene, geoms] |= role
-        find = self._find_forces
+        find, scene_of_task = self._find_forces, self._scenes.of_task
 
         def forces(state: State) -> Forces:
-            scene = jnp.where(state.fault, SKIPPED, row(self._scenes.of_task, state.task_id))
+            scene = jnp.where(state.fault, SKIPPED, row(scene_of_task, state.task_id))
             physics = physics_of(state, jnp.zeros_like(state.sleep))
             return find(scene, physics, state.joint_torques, state.gripper_command, roles)
 

@@ -216,8 +216,8 @@ class Simulator:
         of_one_env, cameras, own = over_envs(batched), self.cameras, weakref.proxy(self)
 
         def observed(*args: State | ArrayLike) -> State:
-            state = of_one_env(*args)
-            return with_extra_obs(own, state.replace(obs=state.obs | cameras.observe(state)))
+            state = with_extra_obs(own, of_one_env(*args))
+            return state.replace(obs=state.obs | cameras.observe(state))
 
         return jax.jit(without_gradient(observed) if has_physics else observed)
 

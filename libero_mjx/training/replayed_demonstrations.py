@@ -1,6 +1,7 @@
 """Plays an episode of an evaluation again, and records it as a demonstration."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,12 @@ def replayed(
             if successes_only and not states.success.any():
                 continue
             before = take(states, slice(-1))
+            if (before.mass_scale != 1).any() or (before.friction_scale != 1).any():
+                warnings.warn(
+                    "A demonstration does not keep the masses and friction that were varied in its "
+                    "episode, so its actions may not succeed when they are played again.",
+                    stacklevel=1,
+                )
             pictures = {f"{name}_rgb": film(suite, before, name, size) for name in cameras}
             demo = demonstration(suite, spec, before, episode.actions, pictures)
             yield dataclasses.replace(demo, absolute=absolute)

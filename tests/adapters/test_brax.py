@@ -33,6 +33,11 @@ def test_each_episode_gets_a_new_start_and_a_clean_controller():
     assert len(set(starts)) > 4
 
 
+def test_the_users_entries_of_obs_are_in_the_observation():
+    env = lm.make(BOWL_ON_PLATE, engine="fused", extra_obs=lambda *_: {"mine": np.ones((2, 2))})
+    assert BraxEnv(env).observation_size == BraxEnv(shared_env()).observation_size + 4
+
+
 @pytest.mark.slow
 def test_braxs_own_ppo_trains():
     from brax.training.agents.ppo import networks, train

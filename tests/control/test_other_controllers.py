@@ -30,6 +30,7 @@ def test_free_motion_is_upstreams(case, engine):
     assert abs(joints).max() < 1e-4 and abs(torques).max() < 0.01
 
 
+@SLOW
 def test_absolute_actions_are_in_si_units():
     def after(controller, steps, *action):
         env = shared_env(controller=controller)

@@ -39,6 +39,12 @@ def test_a_policys_runs_share_a_row_whose_average_needs_all_four_suites():
     assert latex[4] == r"a\textbar{}b\_c & 100.0 & 90.0 & 80.0 & 50.0 & 80.0 \\"
 
 
+def test_runs_under_other_controllers_do_not_share_a_row():
+    first, second = run_of("a", USUAL[0], 1), run_of("a", USUAL[1], 1)
+    other = dataclasses.replace(second, settings=second.settings | {"control": "osc_pose at 10 Hz"})
+    assert [len(lm.tabulate_results([first, x]).splitlines()) for x in (second, other)] == [3, 4]
+
+
 def test_stalls_tell_an_atom_that_never_held_from_one_that_was_lost():
     flags = [((True, False), (True, False)), ((False, False), (True, False))]
     records = [

@@ -10,7 +10,7 @@ from libero_mjx.bddl.printer import format_task
 from libero_mjx.evaluation.results import display
 from libero_mjx.perturbations import pro
 from libero_mjx.scene.categories import PRO_CATEGORIES
-from libero_mjx.training.demonstrations import _task_id
+from libero_mjx.training.demonstrations import task_id_of
 from libero_mjx.training.recorded_task import named_task
 
 BOWL = "akita_black_bowl_1"
@@ -67,7 +67,7 @@ def test_a_demonstration_finds_its_own_task_among_those_of_its_name(tmp_path):
     for task_id, spec in enumerate(specs):
         name = f"{spec.suite_name}/{spec.name}.bddl"
         recorded = named_task(tmp_path / "a.hdf5", name, format_task(spec))
-        assert (recorded, _task_id(specs, recorded)) == (spec, task_id)
+        assert (recorded, task_id_of(specs, recorded)) == (spec, task_id)
 
 
 def test_a_chain_of_a_forks_tasks_is_refused():

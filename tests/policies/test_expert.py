@@ -72,7 +72,7 @@ def test_the_policy_and_check_warn_where_there_is_no_plan(tmp_path, run):
 def test_it_solves_goals_and_objects_that_are_in_no_suite(tmp_path):
     lm.register_objects(write_chest(tmp_path), joints=CHEST_JOINTS)
     for shape in SHAPES:
-        lm.register_objects(write_object(tmp_path, f"my_{shape}", shape, ("0.035", "0.025")))
+        lm.register_objects(write_object(tmp_path, f"my_{shape}", shape))
     in_drawer = "(On bowl_1 kitchen_table_left)", "(In bowl_1 cabinet_1_top_region)"
     on_plate = "(On bowl_1 kitchen_table_left)", "(On bowl_1 plate_1)"
     tasks = [

@@ -30,7 +30,15 @@ def test_each_joint_has_its_own_ranges_which_reach_past_its_limits(tmp_path, is_
 
 def test_without_ranges_they_follow_from_the_limits(tmp_path):
     lm.register_objects(write_chest(tmp_path))
-    assert atoms(ALL, (0, 0), (-0.095, 0), (-0.08, 0)) == [[0, 1, 0, 1], [1, 0, 1, 0], [0, 0, 1, 0]]
+    assert atoms(ALL, (0, 0), (-0.095, 0), (-0.08, 0)) == [[0, 1, 0, 1], [1, 0, 0, 1], [0, 0, 0, 1]]
+
+
+def test_a_knob_that_turns_both_ways_is_off_only_in_the_middle(tmp_path):
+    file = write_chest(tmp_path) / "chest.xml"
+    file.write_text(file.read_text().replace("0 1.5", "-1.5 1.5"))
+    lm.register_objects(file.parent)
+    goal = "(TurnOn chest_1) (TurnOff chest_1)"
+    assert atoms(goal, (0, -1.5), (0, -0.05), (0, 1.51)) == [[0, 0], [0, 1], [1, 0]]
 
 
 def test_a_start_draws_only_the_joints_that_its_fact_is_about(tmp_path):

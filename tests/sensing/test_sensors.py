@@ -1,13 +1,17 @@
+import gc
+import weakref
+
 import jax
 import mujoco
 import numpy as np
 import pytest
-from helpers import BOWL_ON_PLATE, episode_of, pick, play, shared_env
+from helpers import BOWL_ON_PLATE, TASK, episode_of, pick, play, shared_env
 from scipy.spatial.transform import Rotation
 
 import libero_mjx as lm
 from bench import sensing
 from libero_mjx._jax.tables import stack
+from libero_mjx.bddl.parser import parse_task
 from libero_mjx.training import AutoReset
 
 BOWL, GRAVITY = "akita_black_bowl_1", 9.81
@@ -49,6 +53,7 @@ def test_poses_are_mujocos(states, name, kind, element):
     np.testing.assert_allclose(turn.ravel(), theirs.xmat, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_grasps_and_the_wrists_force_are_upstreams():
     for check in sensing.compared([episode_of(BOWL_ON_PLATE)], upstream=None):
         assert check.met, check
@@ -105,6 +110,25 @@ def test_in_a_suite_a_task_that_lacks_the_name_reads_zero():
         suite.is_grasped(states, "milk")
 
 
+def test_tasks_that_share_a_scene_have_their_own_regions():
+    specs = [parse_task(TASK.replace("-0.2 0.0", x), x) for x in ("-0.2 0.0", "-0.2 0.2")]
+    suite, name = lm.make_suite(specs, engine="fused", protocol="raw"), "kitchen_table_left"
+    state = jax.vmap(suite.reset_to)(np.zeros(2, int), np.arange(2))
+    np.testing.assert_allclose(suite.pose(state, name).pos[:, 0], [-0.05, 0.05], atol=1e-6)
+    np.testing.assert_allclose([x.site(name).pos[0] for x in suite.mj_models], [-0.05, 0.05])
+
+
+def test_an_env_whose_sensors_were_read_is_freed(states):
+    env = lm.make(BOWL_ON_PLATE, engine="fused")
+    jax.eval_shape(
+        lambda x, env=env: (env.pose(x, BOWL), env.is_grasped(x, BOWL), env.wrist_wrench(x)), states
+    )
+    scenes = weakref.ref(env.simulator.scenes)
+    del env
+    gc.collect()
+    assert scenes() is None
+
+
 def test_extra_entries_of_obs_are_in_every_state():
     def heights(env, state):
         return {"height": env.pose(state, BOWL).pos[2]}
@@ -115,5 +139,5 @@ def test_extra_entries_of_obs_are_in_every_state():
     lifted = env.observe(state.replace(qpos=state.qpos.at[11].set(1.5)))
     assert lifted.obs["height"] == 1.5
     assert "height" in jax.eval_shape(AutoReset(env).reset, jax.random.key(0)).state.obs
-    with pytest.raises(lm.LiberoError, match="'eef_pos', which obs has already"):
-        lm.make(BOWL_ON_PLATE, engine="fused", extra_obs=lambda *_: {"eef_pos": 0}).reset_to(0)
+    with pytest.raises(lm.LiberoError, match="'steps', a name that is already in use"):
+        lm.make(BOWL_ON_PLATE, engine="fused", extra_obs=lambda *_: {"steps": 0}).reset_to(0)

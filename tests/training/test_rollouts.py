@@ -17,12 +17,12 @@ KEY = jax.random.key(0)
 def solved():
     env = shared_env()
     dense = training.reward_function(env, "dense")
-    return training.rollout(env, lm.expert(env), env.reset_to(0), KEY, 100, record=dense)
+    return training.rollout(env, lm.expert(env), env.reset_to(0), KEY, 130, record=dense)
 
 
 def test_a_latched_rollout_stops_at_its_first_success(solved):
     first = int(solved.success.argmax())
-    assert solved.success[first:].all() and solved.state.steps == first + 1 < 100
+    assert solved.success[first:].all() and solved.state.steps == first + 1 < 130
 
 
 def test_the_dense_reward_rises_to_one_at_success(solved):

@@ -5,9 +5,8 @@ import functools
 import os
 import pickle
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -76,13 +75,7 @@ def recipe_of(bddl_file: str, controller: str, control_freq: float) -> bytes:
 def open_task(recipe: bytes) -> "UpstreamTask":
     spec, settings, categories = pickle.loads(recipe)
     objects.restore(objects.registered() | categories)
-    return _shared(_with_mappings(spec, MappingProxyType), settings)
-
-
-def _with_mappings(spec: TaskSpec, kind: Callable[[Any], Any]) -> TaskSpec:
-    """A spec's read-only mappings cannot be pickled."""
-    fields = {name: kind(x) for name, x in vars(spec).items() if isinstance(x, Mapping)}
-    return dataclasses.replace(spec, **fields)
+    return _shared(spec, settings)
 
 
 def _shared(spec: TaskSpec, settings: _Settings) -> "UpstreamTask":
@@ -125,7 +118,7 @@ class UpstreamTask:
         self.spec, family = spec, catalog.family_of(spec)
         self._settings, used = settings, spec.entity_categories.values()
         categories = {name: x for name, x in objects.registered().items() if name in used}
-        self.recipe = pickle.dumps((_with_mappings(spec, dict), settings, categories))
+        self.recipe = pickle.dumps((spec, settings, categories))
         self._id = np.int32(family.index(spec))
         self._programs = programs = _recent_programs(family, settings, layout)
         self._model = programs.simulator.scenes.models[0]

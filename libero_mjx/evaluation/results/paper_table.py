@@ -1,6 +1,7 @@
 """Several runs as the table of a paper: a row for each policy, and a column for each suite."""
 
 import dataclasses
+import json
 import re
 import statistics
 from collections.abc import Iterable
@@ -24,6 +25,7 @@ _PARTIAL = "Not every task of the suite, or not every planned episode, is scored
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+_OF_A_SUITE = ("episodes", "step_limit", "suite_step_limits")  # these may differ within a row
 
 
 @dataclasses.dataclass
@@ -114,7 +116,9 @@ def _rows_in(results: Results) -> Iterable[_Row]:
             )
         label = ", ".join(filter(None, (settings["policy"], checkpoint)))
         # A paper's policy is often one model for each suite, so the parameters may differ.
-        identity = label, protocol["name"], settings.get("randomise")
+        conditions = [settings.get(key) for key in ("randomise", "control", "absolute")]
+        conditions += [value for key, value in protocol.items() if key not in _OF_A_SUITE]
+        identity = label, json.dumps(conditions, sort_keys=True)
         yield _Row(label, identity, protocol["name"], cells)
 
 

@@ -20,7 +20,7 @@ _BALL = np.vstack([np.cos(a) * _CIRCLE + np.sin(a) * _POLES[1] for a in _ANGLES[
 
 def vertices_of(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """In the world. Every geom is convex, and a curved one is taken for a polytope."""
-    kind, size = model.geom_type[geom], model.geom_size[geom]
+    kind, size = _GEOM(model.geom_type[geom]), model.geom_size[geom]
     if kind == _GEOM.mjGEOM_MESH:
         mesh = model.mesh(model.geom_dataid[geom])
         local = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
