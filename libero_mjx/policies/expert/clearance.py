@@ -1,6 +1,7 @@
 """How far boxes that move along a line reach into the obstacles."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,23 +55,24 @@ def overlap(poses: Pose, centres: Array, half_sizes: Array, way: Array, boxes: B
     sizes = half_sizes.T[..., None]
 
     def add(total: jax.Array, box: Boxes) -> tuple[jax.Array, None]:
-        offset, each = pos - box.centre[:, None], range(3)
-        cos: list[list[Any]] = [
-            [sum(box.axes[i, k] * own_axes[j, k] for k in each) for j in each] for i in each
-        ]
-        depth = jnp.full(centres.shape[1:], _DEEPEST)
-        for i in each:
-            apart = sum(box.axes[i, k] * offset[k] + cos[i][k] * centres[k] for k in each)
-            reach = box.half_size[i] + sum(abs(cos[i][k]) * sizes[k] for k in each)
-            reach += abs(sum(box.axes[i, k] * half_way[k] for k in each))
-            depth = jnp.minimum(depth, reach - abs(apart))
-            apart = sum(own_axes[i, k] * offset[k] for k in each) + centres[i]
-            reach = sizes[i] + sum(abs(cos[k][i]) * box.half_size[k] for k in each)
-            reach += abs(sum(own_axes[i, k] * half_way[k] for k in each))
-            depth = jnp.minimum(depth, reach - abs(apart))
+        offset, depth = pos - box.centre[:, None], jnp.full(centres.shape[1:], _DEEPEST)
+        cos = [[_inner(axis, own) for own in own_axes] for axis in box.axes]
+        for i, (axis, own) in enumerate(zip(box.axes, own_axes, strict=True)):
+            apart = _inner(axis, offset) + _inner(cos[i], centres)
+            reach = box.half_size[i] + _inner(map(jnp.abs, cos[i]), sizes)
+            depth = jnp.minimum(depth, reach + abs(_inner(axis, half_way)) - abs(apart))
+            apart = _inner(own, offset) + centres[i]
+            reach = sizes[i] + _inner((abs(row[i]) for row in cos), box.half_size)
+            depth = jnp.minimum(depth, reach + abs(_inner(own, half_way)) - abs(apart))
         return total + box.counts * jnp.maximum(depth.max(0) + _MARGIN, 0), None
 
     return jax.lax.scan(add, jnp.zeros(len(poses.pos)), boxes)[0]
+
+
+def _inner(a: Iterable[Array], b: Iterable[Array]) -> jax.Array:
+    """A dot product over the first axis."""
+    first, *others = map(jnp.multiply, a, b)
+    return sum(others, first)
 
 
 def highest_along(
