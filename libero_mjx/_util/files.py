@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 import msgspec
 import platformdirs
 
-from libero_mjx.errors import InvalidValueError, MissingFileError
+from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
 
 _Schema = TypeVar("_Schema")
 MAX_JSON_BYTES = 256 << 20
@@ -65,6 +66,22 @@ def new_folder(path: Path) -> Iterator[Path]:
             partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder, and holds it for this process."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UnavailableError(f"Another process is writing to {folder}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def refuse_existing(path: Path) -> None:

@@ -1,69 +1,19 @@
-"""Reads `.pruned_init` files, which are pickles, without running anything that they name."""
+"""Upstream's `.pruned_init` files of start states."""
 
-import functools
 import io
 import pickle
-import pickletools
 import zipfile
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO
 
 import numpy as np
 
 from libero_mjx._util.archives import check_size
+from libero_mjx.assets.torch_files import array_of, unpickle
 from libero_mjx.errors import InvalidValueError, MissingFileError
 
 MAX_BYTES = 256 << 20
 _NPZ_MEMBER = "states.npy"  # in the wheel of LIBERO-PRO, the files are NumPy archives
-
-
-class _Call:
-    """Stands in for whatever the pickle asks to call, and only remembers the arguments."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _Tensor(_Call):
-    pass
-
-
-# Upstream saved NumPy arrays, and BOSS saved tensors.
-_STAND_INS: dict[str, Any] = {
-    "numpy._reconstruct": _Call,
-    "numpy.ndarray": _Call,
-    "numpy.dtype": _Call,
-    "_codecs.encode": _Call,
-    "torch._rebuild_tensor_v2": _Tensor,
-    "torch.DoubleStorage": "<f8",
-    "torch.FloatStorage": "<f4",
-    "collections.OrderedDict": _Call,
-}
-
-
-class _InertUnpickler(pickle.Unpickler):
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        (member,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
-        content = archive.read(member)
-        for opcode, argument, _ in pickletools.genops(content):
-            # The unpickler would make room for a table of that length.
-            if opcode.name.endswith("PUT") and not 0 <= cast(int, argument) <= len(content):
-                raise pickle.UnpicklingError("it is damaged")
-        super().__init__(io.BytesIO(content))
-        self._read = functools.cache(archive.read)
-        self._storages = member.removesuffix(".pkl")
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (key := f"{module.partition('.')[0]}.{name}") not in _STAND_INS:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}, which no array needs")
-        return _STAND_INS[key]
-
-    def persistent_load(self, storage: Any) -> np.ndarray:
-        _, dtype, key, *_ = storage
-        return np.frombuffer(self._read(f"{self._storages}/{key}"), dtype)
 
 
 def read_pruned_init(path: Path) -> np.ndarray:
@@ -99,23 +49,10 @@ def saved_as_upstream(states: np.ndarray) -> bytes:
 
 
 def _unpickled(archive: zipfile.ZipFile) -> np.ndarray | list[np.ndarray]:
-    stored, arrays, size = _InertUnpickler(archive).load(), [], 0
+    stored, arrays, size = unpickle(archive), [], 0
     for item in stored if isinstance(stored, list) else [stored]:
-        arrays.append(_array(item))
+        arrays.append(array_of(item))
         # Views and repeats can stand for far more than the file holds.
         if (size := size + 8 * arrays[-1].size) > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
     return arrays if isinstance(stored, list) else arrays[0]
-
-
-def _array(stored: _Call) -> np.ndarray:
-    if isinstance(stored, _Tensor):
-        values, offset, shape, strides, *_ = stored.arguments
-        steps = [values.itemsize * stride for stride in strides]
-        return np.ndarray(shape, values.dtype, values, offset * values.itemsize, steps)
-    _, shape, dtype, is_fortran, data = stored.state
-    if isinstance(data, _Call):
-        data = data.arguments[0].encode("latin1")
-    code = {"f4": "f4", "f8": "f8"}[dtype.arguments[0]]
-    values = np.frombuffer(data, dtype.state[1] + code)
-    return values.reshape(shape, order="F" if is_fortran else "C")

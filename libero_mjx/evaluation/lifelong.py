@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from libero_mjx import catalog
+from libero_mjx.bddl.spec import TaskSpec
 from libero_mjx.errors import InvalidValueError, UnavailableError
 from libero_mjx.evaluation.results.records import EpisodeKey, Trial
+from libero_mjx.evaluation.results.results import Results
 from libero_mjx.evaluation.run.identity import settings_of
 from libero_mjx.evaluation.run.job import Job
 from libero_mjx.evaluation.run.sweep import distinct_tasks, sweep
@@ -58,6 +60,30 @@ def _mean_up_to_best(curve: Sequence[float]) -> float:
     return float(np.mean([*curve[:best], *[curve[best]] * (len(curve) - best)]))
 
 
+def in_order(
+    tasks: catalog.Task | Iterable[catalog.Task], task_order_index: int
+) -> tuple[TaskSpec, ...]:
+    if isinstance(tasks, str) and task_order_index:
+        tasks = catalog.get_suite_task_names(tasks, task_order_index)
+    elif task_order_index:
+        raise InvalidValueError("task_order_index is for a suite's name. A list is its own order.")
+    return distinct_tasks(tasks)
+
+
+def one_task_at_a_time(specs: Sequence[TaskSpec]) -> Callable[[Job, int], Results]:
+    """Gives a function of a job and a task id. All its calls share what is compiled."""
+    compiled: dict[Hashable, Any] = {}
+
+    def evaluate_on(job: Job, task_id: int) -> Results:
+        told = [spec if i == task_id else None for i, spec in enumerate(job.worded(specs))]
+        own = job.on(specs, told=told)
+        own.compiled = compiled
+        trials = [Trial(EpisodeKey(specs[task_id].name, seed), task_id) for seed in job.seeds]
+        return sweep(job, settings_of(job, specs), [(own, trials)])
+
+    return evaluate_on
+
+
 def evaluate_lifelong(
     tasks: str | Iterable[catalog.Task],
     learn: Callable[[int, AnyPolicy | None], Iterable[AnyPolicy]],
@@ -76,20 +102,13 @@ def evaluate_lifelong(
         task_order_index: One of a suite's 21 official orders.
         **options: Those of `evaluate`, but for `output`, `shard` and `checkpoints`.
     """
-    if isinstance(tasks, str) and task_order_index:
-        tasks = catalog.get_suite_task_names(tasks, task_order_index)
-    elif task_order_index:
-        raise InvalidValueError("task_order_index is for a suite's name. A list is its own order.")
+    specs = in_order(tasks, task_order_index)
     if refused := options.keys() & {"output", "shard", "checkpoints"}:
         raise InvalidValueError(f"evaluate_lifelong does not take {min(refused)}.")
-    specs, compiled = distinct_tasks(tasks), dict[Hashable, Any]()
+    evaluate_on = one_task_at_a_time(specs)
 
     def rate(policy: AnyPolicy, task_id: int) -> float:
-        job = Job(policy, options)
-        own = job.on(specs)
-        own.compiled = compiled
-        trials = [Trial(EpisodeKey(specs[task_id].name, seed), task_id) for seed in job.seeds]
-        results = sweep(job, settings_of(job, specs), [(own, trials)])
+        results = evaluate_on(Job(policy, options), task_id)
         if unscored := [record for record in results.records if record.success is None]:
             cause = unscored[0].error or "The simulation faulted."
             raise UnavailableError(f"An episode of {unscored[0].task} cannot be scored. {cause}")

@@ -86,7 +86,7 @@ def load_demonstrations(
             spec = spec or named_task(path, name, text)
             if len(data) > MAX_DEMONSTRATIONS:
                 raise ValueError(f"it holds more than the limit of {MAX_DEMONSTRATIONS}")
-            names = sorted(data, key=lambda name: int(re.sub(r"\D", "", name) or 0))
+            names = names_in_order(data)
             # Compressed or unwritten, an array can be far larger than its file.
             stored = [_datasets(data[name], pictures) for name in names]
             if sum(one.nbytes for datasets in stored for one in datasets.values()) > MAX_BYTES:
@@ -101,6 +101,15 @@ def load_demonstrations(
         raise
     except _DAMAGE as error:
         raise InvalidValueError(f"{path} is not a file of LIBERO demonstrations: {error}") from None
+
+
+def names_in_order(data: Any) -> list[str]:
+    """Those of the demonstrations in a file's group `data`."""
+    return sorted(data, key=lambda name: int(re.sub(r"\D", "", name) or 0))
+
+
+def has_upright_pictures(data: Any) -> bool:
+    return _text(data.attrs.get("macros_image_convention", "")) == "opencv"
 
 
 def _flipped(name: str, values: np.ndarray) -> np.ndarray:
@@ -165,7 +174,7 @@ def _read_demo(path: Path, spec: TaskSpec, group: Any, datasets: dict[str, Any])
     arrays = {name: dataset[()] for name, dataset in datasets.items()}
     actions, states = arrays.pop("actions"), arrays.pop("states")
     labels = arrays.pop("labels", None)
-    is_upright = _text(group.parent.attrs.get("macros_image_convention", "")) == "opencv"
+    is_upright = has_upright_pictures(group.parent)
     obs = {
         name.removeprefix("obs/"): values if is_upright else _flipped(name, values)
         for name, values in arrays.items()

@@ -12,7 +12,7 @@ from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.names import camera_names
 from libero_mjx.env.base import BaseEnv
 from libero_mjx.errors import whole_number
-from libero_mjx.policies.policy import Policy, checked_chunk
+from libero_mjx.policies.policy import Policy, checked_chunk, params_for
 from libero_mjx.state import State
 
 
@@ -62,6 +62,7 @@ def rollout(
     one and `state.steps` says when. Without it, the env goes on and success can turn false again.
     """
     whole_number("steps", steps)
+    params = params_for(policy, policy.params, env.simulator.specs)
     cameras = camera_names(policy.cameras)
     size = policy.image_size or env.simulator.protocol.image_size
 
@@ -70,11 +71,11 @@ def rollout(
         return state.replace(obs=state.obs | pictures)
 
     def ask(memory: PyTree, state: State, key: jax.Array) -> tuple[PyTree, jax.Array]:
-        result = policy.act(policy.params, memory, with_pictures(state), key)
+        result = policy.act(params, memory, with_pictures(state), key)
         return checked_chunk(result, env.action_size)
 
     init_key, key = jax.random.split(key)
-    memory = policy.init(policy.params, with_pictures(state), init_key)
+    memory = policy.init(params, with_pictures(state), init_key)
     length = len(jax.eval_shape(ask, memory, state, key)[1])
     queries = math.ceil(steps / length)
 

@@ -9,11 +9,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-import filelock
 import msgspec
 
-from libero_mjx._util.files import read_json, read_versioned_json, validated, write_json, writing
-from libero_mjx.errors import InvalidValueError, MissingFileError, UnavailableError
+from libero_mjx._util.files import (
+    locked,
+    read_json,
+    read_versioned_json,
+    validated,
+    write_json,
+    writing,
+)
+from libero_mjx.errors import InvalidValueError, MissingFileError
 from libero_mjx.evaluation.results.fingerprint import Fingerprint
 from libero_mjx.evaluation.results.growth import as_grown, moves_task_ids
 from libero_mjx.evaluation.results.records import Record
@@ -117,17 +123,8 @@ class RunFolder:
     @contextlib.contextmanager
     def opened(self, run: Results, policy: Fingerprint, same_policy: bool) -> Iterator[Results]:
         """Holds the folder for this process, and gives what it has of the same run."""
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise UnavailableError(f"Another process is writing to {self.path}.") from None
-        try:
+        with locked(self.path):
             yield self._resume(run, policy, same_policy)
-        finally:
-            lock.release()
 
     def append(self, records: Iterable[Record]) -> None:
         lines = "".join(json.dumps(dataclasses.asdict(record)) + "\n" for record in records)

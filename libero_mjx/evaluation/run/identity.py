@@ -119,6 +119,8 @@ def policy_fingerprint(job: Job, greetings: list[str]) -> Fingerprint:
     unknowable = []
     if isinstance(job.policy, Policy):
         roots |= {"act": job.policy.act, "init": job.policy.init}
+        if job.policy.for_tasks:
+            roots["for_tasks"] = job.policy.for_tasks
     elif isinstance(job.policy, OtherPythonPolicy):
         unknowable = ["the policy in the other Python"]
     elif isinstance(job.policy, CallablePolicy):

@@ -93,7 +93,7 @@ class Job:
         self.placement = Placement("it is the default")
         self.specs: tuple[TaskSpec, ...] = ()
         self.only: frozenset[int] | None = None  # the ids of the tasks to load, if not all
-        self.instructions: tuple[str, ...] = ()
+        self.told: tuple[TaskSpec | None, ...] = ()
         self.make_scenario: Callable[..., Scenario] = Scenario
         # Jobs that differ only in their policy may share this, and so compile once.
         self.compiled: dict[Hashable, Any] = {}
@@ -110,24 +110,33 @@ class Job:
         self,
         specs: Sequence[TaskSpec],
         make_scenario: Callable[..., Scenario] = Scenario,
-        instructions: Sequence[str] | None = None,
+        told: Sequence[TaskSpec | None] | None = None,
         flat_states: Mapping[int, np.ndarray] | None = None,
     ) -> Self:
-        """The job for some tasks. `flat_states` are starts for some of them, by position."""
+        """The job for some tasks.
+
+        Args:
+            told: The tasks that the policy is told of in their place. None is for one not to run.
+            flat_states: Starts for some of them, by position.
+        """
         if not all(self.protocol.max_steps(spec.suite_name) for spec in specs):
             raise InvalidValueError(f"The protocol {self.protocol.name!r} needs max_steps.")
         job = copy.copy(self)
         job.specs, job.make_scenario, job.compiled = tuple(specs), make_scenario, {}
-        worded = catalog.with_language(specs, self.options.language)
-        job.instructions = tuple(spec.instruction for spec in worded)
-        if instructions and self.options.language != "bddl":
-            job.instructions = tuple(instructions)
+        job.told = tuple(told or self.worded(specs))
         job.starts = self.starts._replace(flat_states=flat_states)
         return job
+
+    def worded(self, specs: Sequence[TaskSpec]) -> tuple[TaskSpec, ...]:
+        return catalog.with_language(specs, self.options.language)
+
+    def instruction(self, task_id: int) -> str:
+        return spec.instruction if (spec := self.told[task_id]) else ""
 
     def loading(self, task_ids: Collection[int]) -> Self:
         job = copy.copy(self)
         job.only, job.compiled = frozenset(task_ids), {}
+        job.told = tuple(spec if i in task_ids else None for i, spec in enumerate(self.told))
         return job
 
     def placement_for(self, envs: int) -> Placement:

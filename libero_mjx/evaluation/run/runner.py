@@ -19,7 +19,7 @@ from libero_mjx.evaluation.run.trial_slots import Finished, Queues, TrialSlots
 from libero_mjx.faults import Fault
 from libero_mjx.policies.expert import expert
 from libero_mjx.policies.host import Answers, HostPolicy
-from libero_mjx.policies.policy import Policy
+from libero_mjx.policies.policy import Policy, params_for
 from libero_mjx.scene.layout import layout_of
 from libero_mjx.sim.placement import shares_a_pass
 
@@ -115,9 +115,8 @@ def _play_compiled(
         (slots.scenario, slots.cameras, slots.size, stepping, policy.act, policy.init),
         lambda: slots.scenario.jit(functools.partial(policy_loop.run, *bound)),
     )
-    params = jax.tree.map(
-        lambda *x: jax.numpy.stack(x), *(job.checkpoints[name] for name in queues)
-    )
+    swept = (params_for(policy, job.checkpoints[name], job.told) for name in queues)
+    params = jax.tree.map(lambda *x: jax.numpy.stack(x), *swept)
     # A CPU comes back every few seconds all the same, so that Ctrl-C is answered.
     most_steps = (
         2**30 if not (on_cpu() or job.placement.physics_on_host) else 8 if job.cameras else 100

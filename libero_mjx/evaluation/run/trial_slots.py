@@ -71,7 +71,7 @@ class TrialSlots(Slots):
             "is_first": np.asarray(batch.is_new)[rows],
             "slot": rows,
             "seed": np.array([trial.key.seed for trial in trials]),
-            "instruction": [self._job.instructions[task_id] for task_id in observations["task_id"]],
+            "instruction": list(map(self._job.instruction, observations["task_id"])),
         }
 
     def fail(self, errors: dict[int, str]) -> None:

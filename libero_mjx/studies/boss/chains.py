@@ -127,8 +127,9 @@ def evaluate_chains(
     ]
     ran, flat = [task.spec for task in tasks], flat_states(tasks)
     longest = max(map(len, named.values()))
-    alone = job.on(ran, functools.partial(Scenario, arms=(ALONE,)), None, flat)
-    chained = job.on(ran, functools.partial(_Chained, quirks=quirks, longest=longest), None, flat)
+    told = [own if spec in used else None for spec, own in zip(specs, job.worded(ran), strict=True)]
+    alone = job.on(ran, functools.partial(Scenario, arms=(ALONE,)), told, flat)
+    chained = job.on(ran, functools.partial(_Chained, quirks=quirks, longest=longest), told, flat)
 
     def trial(name: str, seed: int) -> Trial:
         ids = np.array([specs.index(spec) for spec in named[name]])

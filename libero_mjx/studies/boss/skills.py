@@ -105,7 +105,7 @@ def _part(job: Job, originals: Sequence[Loaded], suite: str, layer: Sequence[Ent
     own = job.on(
         [task.spec for task in tasks],
         functools.partial(Scenario, arms=(suite,)),
-        [original.spec.instruction for original in originals],
+        job.worded([original.spec for original in originals]),
         flat_states(tasks),
     )
     trials = []

@@ -15,7 +15,6 @@ from libero_mjx._jax.batching import select
 from libero_mjx._jax.tables import take
 from libero_mjx._util.grouping import grouped
 from libero_mjx.bddl.spec import TaskSpec
-from libero_mjx.catalog import with_language
 from libero_mjx.errors import InvalidValueError, LiberoError, UnavailableError
 from libero_mjx.evaluation.results.records import EpisodeKey, Trial, not_run
 from libero_mjx.evaluation.results.results import Results
@@ -145,9 +144,9 @@ def evaluate_events(
         for arm in arms
     ]
     # The manifest gives the prompts of LIBERO-PRO, whatever is chosen for those of Plus.
-    chosen = zip(specs, with_language(specs, job.options.language), strict=True)
+    chosen = zip(specs, job.worded(specs), strict=True)
     worded = [spec if spec.fork == "pro" else other for spec, other in chosen]
-    own = job.on(specs, functools.partial(_Forks, arms=arms), [spec.instruction for spec in worded])
+    own = job.on(specs, functools.partial(_Forks, arms=arms), worded)
     settings = settings_of(job, specs, labels, study="events", strength=float(strength), arms=arms)
     if sources := {"manifest" if spec.fork == "pro" else spec.language for spec in worded}:
         settings["language"] = "/".join(sorted(sources))
