@@ -1,4 +1,5 @@
 # The public names. Each is loaded on first use, so that listing tasks imports no JAX or MuJoCo.
+from . import baselines as baselines
 from . import training as training
 from .bddl.spec import Predicate as Predicate
 from .bddl.spec import TaskSpec as TaskSpec

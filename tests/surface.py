@@ -13,7 +13,7 @@ from unittest import mock
 import libero_mjx
 from libero_mjx import cli
 
-MODULES = ("", ".training", ".adapters.gym", ".adapters.lerobot", ".adapters.brax")
+MODULES = ("", ".training", ".baselines", ".adapters.gym", ".adapters.lerobot", ".adapters.brax")
 
 
 def public_objects(modules=MODULES):

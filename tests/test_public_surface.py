@@ -13,7 +13,7 @@ from helpers import DATA
 MODULES = [name for name in surface.MODULES if "brax" not in name or find_spec("brax")]
 RELEASES = sorted((DATA / "stored").glob("surface-*.json"))
 # Our functions make these, so their constructors are private.
-MADE_BY_US = re.compile(r"\.(Env|Suite|State|TaskSpec|Results|Event)\(\)")
+MADE_BY_US = re.compile(r"\.(Env|Suite|State|TaskSpec|Results|TrainingResults|Event)\(\)")
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.stem)

@@ -16,7 +16,7 @@ from libero_mjx.errors import LiberoError, is_from_users_code
 _COMMANDS = (
     "doctor", "tasks", "check", "smoke", "replay", "view", "bench", "convert", "download",
     "eval", "compare", "merge", "table", "export",
-    "sample", "collect", "run", "serve", "counterfactual",
+    "sample", "collect", "train", "run", "serve", "counterfactual",
     "boss", "chains", "variants", "augment", "events", "event-manifest", "backend",
 )  # fmt: skip
 _WITHOUT_RESULTS = ("view", "run", "serve", "backend")

@@ -18,12 +18,13 @@ from libero_mjx.evaluation.results.tallies import Rows
 _FLAGS = {
     field.name: field.metadata for field in dataclasses.fields(Options) if field.metadata["help"]
 }
+_POLICY_HELP = "expert, openpi, groot, module:name, file.py:name, a folder of `train`, or a .pth"
 _OTHER_SPELLINGS = {"output": ["-o"], "checkpoints": ["--checkpoint"]}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("policy").add_argument
-    add("--policy", required=True, help="expert, openpi, groot, module:name or file.py:name")
+    add("--policy", required=True, help=_POLICY_HELP)
     add(
         "--server",
         action="extend",
@@ -75,7 +76,9 @@ def policy(args: argparse.Namespace) -> Any:
     if args.policy not in ("openpi", "groot"):
         if given:
             raise InvalidValueError("--server, --timeout and --retries are for openpi and groot.")
-        return args.policy
+        from libero_mjx.baselines.loading import holds_policy, load_policy
+
+        return load_policy(args.policy) if holds_policy(args.policy) else args.policy
     from libero_mjx.policies.loading import SERVED
 
     return SERVED[args.policy](**given, api_key=os.environ.get("LIBERO_MJX_API_KEY"))

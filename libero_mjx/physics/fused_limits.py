@@ -32,7 +32,7 @@ def beyond_fused(model: mujoco.MjModel) -> str | None:
     is_plane = model.geom_type == _GEOM.mjGEOM_PLANE
     can_move = model.body_weldid[model.geom_bodyid] != 0
     is_mesh = model.geom_type == _GEOM.mjGEOM_MESH
-    has_no_hull = is_mesh & (np.append(model.mesh_graphadr, 0)[model.geom_dataid] < 0)
+    has_no_hull = is_mesh & (np.append(model.mesh_graphadr, [0])[model.geom_dataid] < 0)
     needs = {
         "geom": {
             "is a height field": collides & (model.geom_type == _GEOM.mjGEOM_HFIELD),

@@ -27,7 +27,7 @@ def compile_with_legacy_textures(scene: mujoco.MjSpec) -> mujoco.MjModel:
                 _turn_into_mesh(scene, geom, material)
     model = scene.compile()
     geoms = drawn_geoms(model)
-    has_texcoords = np.append(model.mesh_texcoordadr, -1)[model.geom_dataid[geoms]] >= 0
+    has_texcoords = np.append(model.mesh_texcoordadr, [-1])[model.geom_dataid[geoms]] >= 0
     used = model.geom_matid[geoms]
     unscaled = np.setdiff1d(used[has_texcoords & (used >= 0)], used[~has_texcoords])
     model.mat_texrepeat[unscaled], model.mat_texuniform[unscaled] = 1, False

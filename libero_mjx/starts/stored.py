@@ -63,7 +63,7 @@ def _carried_over(
     table, count = start_table(spec, model), len(starts.init_ids)
     qpos, qvel = np.tile(table.lowest_qpos, (count, 1)), np.zeros((count, model.nv))
     for one in (take(table.placements, i) for i in np.flatnonzero(~table.placements.is_fixture)):
-        middle = one.offset + np.append(one.rectangles[0].reshape(2, 2).mean(axis=0), 0)
+        middle = one.offset + np.append(one.rectangles[0].reshape(2, 2).mean(axis=0), [0])
         qpos[:, one.address : one.address + 7] = *middle, *one.upright
     for before in map(old.joint, range(old.njnt)):
         if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_JOINT, before.name) < 0:

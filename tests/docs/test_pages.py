@@ -9,7 +9,7 @@ import surface
 
 import libero_mjx as lm
 from docs import blocks
-from libero_mjx import cli, training
+from libero_mjx import baselines, cli, training
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,7 +58,7 @@ def test_only_whole_words_in_code_count_as_documented():
 def test_every_public_name_and_command_is_in_the_manual():
     methods = [name for name, _ in surface.methods_of(lm.Env)]
     options = surface.keywords()["Options"]
-    names = {*lm.__all__, *training.__all__, *methods, *options}
+    names = {*lm.__all__, *training.__all__, *baselines.__all__, *methods, *options}
     assert not names - names_in_code(MANUAL)
     first_cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs/commands.md").read_text("utf-8"), re.M)
     assert not set(cli._COMMANDS) - names_in_code(" ".join(first_cells))

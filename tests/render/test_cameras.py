@@ -86,7 +86,7 @@ def test_depth_and_calibration_put_each_instance_where_it_is(env):
     assert np.linalg.norm(np.median(points[on_pot][:, :3], 0) - state.obs["object_pos"][pot]) < 0.05
     u, v, w = (
         camera.intrinsics(size)
-        @ (camera.extrinsics() @ np.append(state.obs["object_pos"][pot], 1))[:3]
+        @ (camera.extrinsics() @ np.append(state.obs["object_pos"][pot], [1]))[:3]
     )
     assert on_pot[round(v / w), round(u / w)]
 

@@ -72,3 +72,15 @@ def test_an_absolute_action_takes_the_hand_to_that_pose():
     np.testing.assert_allclose(state.obs["eef_pos"], target, atol=2e-3)
     turned = Rotation.from_quat(state.obs["eef_quat"]) * before.inv()
     assert turned.as_rotvec()[2] == pytest.approx(1.9 - np.pi / 2, abs=0.06)
+
+
+def test_a_policy_acts_on_what_it_makes_of_its_tasks():
+    def for_tasks(params, tasks):
+        return jnp.array([params * len(task.instruction) for task in tasks])
+
+    def act(lengths, memory, state, key):
+        return None, jnp.full(7, lengths[state.task_id])
+
+    env, policy = shared_env(), lm.Policy(act, params=0.01, for_tasks=for_tasks)
+    actions = training.rollout(env, policy, env.reset_to(0), KEY, 1).actions
+    np.testing.assert_allclose(actions, 0.01 * len("put the bowl on the plate"))

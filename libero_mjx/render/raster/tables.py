@@ -110,8 +110,8 @@ def _lights(model: mujoco.MjModel) -> np.ndarray:
         direction=direction,
         **{name: with_headlight(name) for name in ("ambient", "diffuse", "specular")},
         attenuation=np.where(is_spot[:, None], fading, (1, 0, 0)),
-        spot_cosine=np.where(is_spot, np.cos(np.radians(np.append(0, model.light_cutoff))), -2),
-        spot_exponent=is_spot * np.append(0, model.light_exponent),
+        spot_cosine=np.where(is_spot, np.cos(np.radians(np.append([0], model.light_cutoff))), -2),
+        spot_exponent=is_spot * np.append([0], model.light_exponent),
         is_headlight=np.arange(1 + model.nlight) == 0,
     )
     return lights[np.append(model.vis.headlight.active, model.light_active) > 0][:_MOST_LIGHTS]

@@ -1,0 +1,5 @@
+"""LIBERO's three policies and its lifelong-learning algorithms. See docs/baselines.md."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
