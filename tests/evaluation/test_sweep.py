@@ -243,8 +243,9 @@ def test_a_run_that_is_stopped_resumes(whole, tmp_path, how, status):
 
 
 @pytest.mark.slow
-def test_two_ray_workers_give_the_same_records(whole, tmp_path):
+def test_two_ray_workers_give_the_same_records(whole, tmp_path, monkeypatch):
     pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests would starve them
     words = [*WORDS, "--ray-workers=2", "-o", str(tmp_path)]
     subprocess.run([sys.executable, "-m", "libero_mjx", *words], check=True, timeout=900)
     assert lm.load_results(tmp_path).records == whole.records
