@@ -153,7 +153,7 @@ def _largest_error_in_training(
 ) -> float:
     """At each evaluation, as a share of how far upstream's weights or statistics have moved."""
     start = read_torch_checkpoint(folder / "start.pth")
-    architecture, errors = dataclasses.replace(start.architecture, dropout=0), []
+    architecture, errors = dataclasses.replace(start.architecture, dropout=0), list[float]()
     first = jax.tree.map(np.float64, start.variables)
     last = first
 
@@ -213,7 +213,7 @@ def _error_of_stored_masks(folder: Path, evaluations: int) -> float:
             _as_ours(architecture, ours, folder / f"{evaluations - _TASKS + task}.npz")
         )
         errors += [abs(x - theirs[path]).max() for path, x in by_path(ours).items()]
-    return max(errors)
+    return float(max(errors))
 
 
 def _within(name: str, error: float) -> Check:

@@ -41,7 +41,7 @@ def configuration(policy_type: str, cameras: list[str], size: int) -> Any:
 
     is_vit = policy_type == "BCViLTPolicy"
     head = part("GMMHead", hidden_size=1024, num_layers=2, min_std=1e-4, num_modes=5)
-    policy = {
+    policy: dict[str, Any] = {
         "policy_type": policy_type,
         "color_aug": part("IdentityAug"),
         "translation_aug": part("IdentityAug"),

@@ -32,7 +32,7 @@ class _ForTasks(NamedTuple):
 
 class Memory(NamedTuple):
     encoded: jax.Array  # the last steps, with the oldest first
-    count: jax.Array  # of those that are filled
+    filled: jax.Array  # how many of them
 
 
 def as_policy(architecture: Architecture, params: PyTree, learnt: Sequence[str]) -> Policy:
@@ -63,8 +63,8 @@ def respond(
     """To one step. Its arrays have no leading axes."""
     apply: PyTree = functools.partial(Network(architecture).apply, variables)
     window = take(inputs, np.s_[None, None])._replace(embedding=inputs.embedding[None])
-    is_full = memory.count == len(memory.encoded)
-    step = memory.count - is_full
+    is_full = memory.filled == len(memory.encoded)
+    step = memory.filled - is_full
     encoded = jnp.where(is_full, jnp.roll(memory.encoded, -1, axis=0), memory.encoded)
     encoded = encoded.at[step].set(apply(window, method="encode")[0, 0])
     return Memory(encoded, step + 1), apply(encoded, step, method="decide")

@@ -8,7 +8,7 @@ from typing import Any
 from libero_mjx._jax.tables import PyTree
 from libero_mjx._util.files import read_versioned_json, validated, write_json
 from libero_mjx.baselines.architecture import Architecture
-from libero_mjx.errors import InvalidValueError
+from libero_mjx.errors import InvalidValueError, MissingFileError
 from libero_mjx.evaluation.results.folder import describe_differences, differences
 from libero_mjx.training.checkpoints import save_checkpoint
 
@@ -42,8 +42,13 @@ class TrainingFolder:
     def claim_for(self, description: Description) -> None:
         """Refuses a folder that holds another run, or other results."""
         known = _known(description)
-        written = self.demonstrations, self.checkpoints, self.results_file, self.plot_file
-        if self.description_file.exists():
+        written = self.demonstrations, self.progress_file, self.checkpoints, self.results_file
+        # A run that failed before it wrote any of these leaves the folder free.
+        if taken := list(filter(Path.exists, [*written, self.plot_file])):
+            if not self.description_file.exists():
+                raise InvalidValueError(
+                    f"{taken[0]} is not of a training run. Choose another folder."
+                )
             stored = _known(self.description())
             if found := differences(known | stored, stored | known):
                 raise InvalidValueError(
@@ -51,8 +56,8 @@ class TrainingFolder:
                     "Choose another folder."
                 )
             known = stored | known
-        elif taken := list(filter(Path.exists, written)):
-            raise InvalidValueError(f"{taken[0]} is not of a training run. Choose another folder.")
+        if self.checkpoints.exists() and not self.progress_file.exists():
+            raise MissingFileError(f"The run cannot resume without {self.progress_file}.")
         write_json(self.description_file, {"format_version": FORMAT_VERSION} | known, indent=1)
 
     def save_policy(self, number: int, params: PyTree) -> None:

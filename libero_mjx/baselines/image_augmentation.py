@@ -30,7 +30,7 @@ def _augment_window(pictures: jax.Array, key: jax.Array) -> jax.Array:
 
 def jitter(pictures: jax.Array, order: jax.Array, amounts: jax.Array) -> jax.Array:
     """Changes the brightness, contrast, saturation and hue, which are 0 to 3 in `order`."""
-    changes = [
+    changes: list[Callable[..., jax.Array]] = [
         functools.partial(_away_from, lambda x: 0.0),
         functools.partial(_away_from, lambda x: _grey(x).mean((-3, -2), keepdims=True)),
         functools.partial(_away_from, _grey),

@@ -69,7 +69,8 @@ def _from_run(folder: TrainingFolder, last: int | None) -> Policy:
 
 
 def _from_torch(checkpoint: TorchCheckpoint) -> Policy:
-    params, learnt = {"network": checkpoint.variables}, ()
+    params = {"network": checkpoint.variables}
+    learnt: tuple[str, ...] = ()
     if checkpoint.owners:
         params["owners"] = checkpoint.owners
         learnt = checkpoint.task_names()[: max(x.max() for x in checkpoint.owners.values())]

@@ -3,15 +3,15 @@
 It maps the path of a kernel to an array of its shape. 0 is for a free weight, and k + 1 for task k.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from libero_mjx._jax.tables import Column, PyTree
+from libero_mjx._jax.tables import Array, Column, PyTree
 
-Owners = dict[str, Column]
+Owners = Mapping[str, Array]
 FREE = 0
 
 
@@ -19,7 +19,7 @@ def by_path(tree: PyTree) -> dict[str, Column]:
     return flatten_dict(tree, sep=".")
 
 
-def from_paths(leaves: dict[str, Column]) -> PyTree:
+def from_paths(leaves: Mapping[str, Array]) -> PyTree:
     return unflatten_dict(leaves, sep=".")
 
 

@@ -49,7 +49,7 @@ def _matrix(axes: Axes, results: TrainingResults) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="On task", ylabel="After task", title="Success, %")
     if len(results.matrix) <= _MOST_LABELLED:
-        for row, column in zip(*np.tril_indices(len(results.matrix)), strict=True):
+        for row, column in np.argwhere(~np.isnan(results.matrix)).tolist():
             rate = results.matrix[row, column]
             colour = "white" if rate > 0.5 else "black"
             axes.text(column, row, f"{100 * rate:.0f}", ha="center", va="center", color=colour)

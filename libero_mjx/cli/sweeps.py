@@ -76,6 +76,8 @@ def policy(args: argparse.Namespace) -> Any:
     if args.policy not in ("openpi", "groot"):
         if given:
             raise InvalidValueError("--server, --timeout and --retries are for openpi and groot.")
+        if args.policy == "expert":
+            return args.policy
         from libero_mjx.baselines.loading import holds_policy, load_policy
 
         return load_policy(args.policy) if holds_policy(args.policy) else args.policy

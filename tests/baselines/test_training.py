@@ -14,6 +14,7 @@ from libero_mjx import training
 from libero_mjx.baselines import load_policy, train
 from libero_mjx.baselines.acting import no_memory, respond
 from libero_mjx.baselines.architecture import Architecture
+from libero_mjx.baselines.folder import Description, TrainingFolder
 from libero_mjx.baselines.learning import Objective
 from libero_mjx.baselines.networks.network import Inputs, new_variables
 from libero_mjx.baselines.progress import Progress
@@ -139,9 +140,19 @@ def test_a_run_of_format_1_loads_resumes_and_refuses_other_settings(
     (folder / "progress.msgpack").write_bytes((folder / "progress.msgpack").read_bytes()[:999])
     with pytest.raises(lm.LiberoError, match=r"progress\.msgpack is damaged"):
         train(TASKS[0], folder, **settings)
+    (folder / "progress.msgpack").unlink()
+    with pytest.raises(lm.LiberoError, match="cannot resume without"):
+        train(TASKS[0], folder, **settings)
     (folder / "training.json").unlink()
     with pytest.raises(lm.LiberoError, match="is not of a training run"):
         train(TASKS[0], folder, **settings)
+
+
+def test_a_run_that_wrote_nothing_leaves_its_folder_free(tmp_path):
+    folder = TrainingFolder(tmp_path)
+    for camera in ("misspelt", "agentview"):
+        folder.claim_for(Description({"task": "digest"}, {"cameras": [camera]}))
+    assert folder.description().settings == {"cameras": ["agentview"]}
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ class Mode(NamedTuple):
 
 def uniform_for(fan_in: int) -> nn.initializers.Initializer:
     bound = 1 / math.sqrt(fan_in)
-    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(  # type: ignore[return-value]
+    return lambda key, shape, dtype=jnp.float32: jax.random.uniform(
         key, shape, dtype, -bound, bound
     )
 
