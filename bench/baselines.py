@@ -40,7 +40,7 @@ from libero_mjx.baselines.trainer import Trainer
 from libero_mjx.baselines.windows import PictureFiles, Windows
 from libero_mjx.training import Demonstration, save_demonstrations
 
-BAR = 1e-4
+BAR, _ROUNDING = 1e-4, 1e-10
 BOTH = ["agentview", "eye_in_hand"]
 _CLASSES = {ours: theirs for theirs, ours in TORCH_POLICIES.items()}
 _ALGORITHMS = {
@@ -190,7 +190,8 @@ def _share(ours: PyTree, theirs: PyTree, *earlier: PyTree) -> float:
         return sum(jax.tree.leaves(squares)) ** 0.5
 
     # From the evaluation before, which is one update away. Where nothing moved, the error itself.
-    moved = min(filter(None, (distance(theirs, each) for each in earlier)), default=1)
+    moves = (distance(theirs, each) for each in earlier)
+    moved = min((move for move in moves if move > _ROUNDING), default=1)
     return distance(ours, theirs) / moved
 
 

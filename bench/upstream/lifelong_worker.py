@@ -157,6 +157,8 @@ def learn(
     cfg.lifelong.update(prune_perc=0.75, post_prune_epochs=epochs, post_eval_every=1)
     cfg.lifelong.eval_in_train = False
     learner = algos.get_algo_class(algorithm)(len(files), cfg)
+    if encoding := getattr(learner.policy, "temporal_position_encoding_fn", None):
+        encoding.inv_freq = 10 ** -(torch.arange(32) / 32)  # upstream keeps it in 32 bits
     utils.torch_save_model(made_up(learner.policy), Path(folder, "start.pth"), cfg=cfg)
     plain_loss, left = type(learner.policy).compute_loss, iter(enumerate(rates))
 
