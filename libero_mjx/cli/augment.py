@@ -21,14 +21,7 @@ _DECISIVE = ("seed", "cameras", "image_size", "engine", "renderer")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("demonstrations", type=Path, help="an .hdf5 file in LIBERO's layout")
-    add(
-        "--output",
-        "-o",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the folder to write to; a run there resumes",
-    )
+    common.add_output_folder_argument(parser, "the folder to write to; a run there resumes")
     add(
         "--variants",
         nargs="+",

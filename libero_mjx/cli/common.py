@@ -65,6 +65,10 @@ def require_new_bundle_folders(folders: Sequence[Path]) -> None:
             )
 
 
+def add_output_folder_argument(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--output", "-o", type=Path, required=True, metavar="DIR", help=help)
+
+
 def add_engine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--engine", choices=ENGINES, default="auto", help="the physics engine")
     parser.add_argument("--max-contacts", type=count, help="contacts to make room for in each env")

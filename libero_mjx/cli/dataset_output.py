@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from libero_mjx._util.files import refuse_existing
@@ -27,14 +26,10 @@ class Written:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        *("--output", "-o"),
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="gets TASK_demo.hdf5 for each task, or is the new folder of a LeRobot dataset",
+    common.add_output_folder_argument(
+        parser, "gets TASK_demo.hdf5 for each task, or is the new folder of a LeRobot dataset"
     )
+    add = parser.add_argument
     add(
         "--format",
         choices=("hdf5", *LEROBOT_FORMATS),

@@ -1,7 +1,6 @@
 """Generate tasks with the same goal in a changed scene."""
 
 import argparse
-from pathlib import Path
 
 from libero_mjx.cli import common
 from libero_mjx.errors import InvalidValueError
@@ -9,15 +8,8 @@ from libero_mjx.errors import InvalidValueError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_task_arguments(parser)
+    common.add_output_folder_argument(parser, "the folder to write to, in BOSS's layout")
     add = parser.add_argument
-    add(
-        "--output",
-        "-o",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the folder to write to, in BOSS's layout",
-    )
     add("--changes", type=common.count, default=1, help="how many changes each variant has")
     add("--count", type=common.count, default=50, help="the most variants to make of each task")
     add("--objects", choices=("stock", "boss"), default="stock", help="which objects may be added")

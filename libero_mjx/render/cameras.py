@@ -130,12 +130,12 @@ class Cameras:
         if tint is not None:
             ones = np.ones(state.variation.tint.shape, np.float32)
             factors["tint"] = self.tinted(ones, tint, state.task_id)
+        view = self._view_of(state)
         if isinstance(camera, Camera):
             number, camera = len(self.names), checked_camera(camera)
         else:
-            number = self.names.index(self.checked_name(camera))
-            camera = moved_to or self.camera(state, camera)
-        view = self._view_of(state)
+            name = self.checked_name(camera)
+            number, camera = self.names.index(name), moved_to or self._camera(name, view)
         return self._render(shape, output, is_corrupted, view, camera, number, factors)
 
     def tinted(
