@@ -76,13 +76,14 @@ def _collide(
     vertices: wp.array[Vertex],
     neighbours: wp.array[int],
     shapes: wp.array[Shape],
+    frames: wp.array[Pose],
     poses: wp.array[Pose],
     hits: wp.array2d[Hit],
     counts: wp.array[int],
 ) -> None:
     at = wp.tid()
     count, _gap = collide_shapes(
-        vertices, neighbours, shapes[0], shapes[1], poses[at], real(0.0), hits[at]
+        vertices, neighbours, shapes[0], shapes[1], frames[at], poses[at], real(0.0), hits[at]
     )
     counts[at] = count
 
@@ -92,18 +93,19 @@ def our_contacts(xml: str, positions: np.ndarray) -> np.ndarray:
     model = mujoco.MjModel.from_xml_string(xml)
     tables, data = geom_tables(model, Links(model)), mujoco.MjData(model)
     shapes = tables["geoms"]["shape"][np.argsort(tables["geoms"]["id"])]
-    poses = records(Pose, len(positions), pos=0, rot=0)
-    for pose, data.qpos in zip(poses, positions, strict=True):
+    frames, poses = (records(Pose, len(positions), pos=0, rot=0) for _ in range(2))
+    for frame, pose, data.qpos in zip(frames, poses, positions, strict=True):
         mujoco.mj_kinematics(model, data)
         origin, axes = data.geom_xpos[0], data.geom_xmat[0].reshape(3, 3)
+        frame["pos"], frame["rot"] = origin, axes
         pose["pos"] = (data.geom_xpos[1] - origin) @ axes
         pose["rot"] = axes.T @ data.geom_xmat[1].reshape(3, 3)
 
     with wp.ScopedDevice("cpu"):
         hits, counts = wp.zeros((len(poses), MOST_HITS), Hit), wp.zeros(len(poses), int)
         hulls = wp.array(tables["vertices"], Vertex), wp.array(tables["neighbours"], int)
-        inputs = [*hulls, wp.array(shapes, Shape), wp.array(poses, Pose), hits, counts]
-        wp.launch(_collide, len(poses), inputs)
+        inputs = [*hulls, wp.array(shapes, Shape), wp.array(frames, Pose), wp.array(poses, Pose)]
+        wp.launch(_collide, len(poses), inputs, [hits, counts])
     is_found = (np.arange(MOST_HITS) < counts.numpy()[:, None]) & (hits.numpy()["distance"] < 0)
     found, index = hits.numpy()[is_found], np.nonzero(is_found)[0]
     places, normals = origin + found["pos"] @ axes.T, found["normal"] @ axes.T

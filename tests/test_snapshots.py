@@ -8,6 +8,7 @@ from helpers import DATA, assert_same_bits, pick, play, random_actions, shared_e
 import libero_mjx as lm
 
 SAMPLE = DATA / "stored/snapshot-2.npz"
+pytestmark = pytest.mark.filterwarnings("ignore:.*simulates differently")
 
 
 @pytest.fixture
@@ -48,7 +49,6 @@ def test_batches_pictures_and_odd_bits_are_kept(tmp_path):
     assert described[0] == described[1]
 
 
-@pytest.mark.filterwarnings("ignore:.*simulates differently")
 @pytest.mark.parametrize(
     ("version", "cause"), [(1, lm.Fault.NONE), (2, lm.Fault.BAD_FACTOR), (3, lm.Fault.BAD_FACTOR)]
 )

@@ -12,7 +12,7 @@ from libero_mjx.sim.extra_obs import BoundObs
 from libero_mjx.sim.start_bank import StartSettings
 
 # An engine's goes up whenever the same calls start to give other results on it.
-BEHAVIOUR_VERSIONS = {"fused": 2, "mjx": 3, "cpu": 3}
+BEHAVIOUR_VERSIONS = {"fused": 3, "mjx": 3, "cpu": 3}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,6 +46,21 @@ def test_a_resting_book_is_not_paired_with_a_far_corner_of_its_desk():
     assert 0 < max(depths) < 1e-3
 
 
+def test_rounding_decides_whether_a_finger_slips_off_a_books_edge():
+    """Around this pose, upstream's contact is on the book's side in 527 of 1,000 tries."""
+    env = lm.make("libero_10/5", protocol="raw")
+    model, start = compile_scene(env.spec, softened=False), env.reset_to(4)
+    arm = [0.09806, 0.44413, 0.138505, -2.096878, -0.111564, 2.582246, 1.363793]
+    book = [-0.198636, 0.14681, 0.88308, -0.477106, 0.000683, -0.00132, 0.878844]
+    qpos = np.hstack([arm, 0.024749, -0.024521, book, start.qpos[16:]])
+    probe, finger, on_side = Probe(model), model.geom("gripper0_finger1_collision").id, []
+    for nudge in np.random.default_rng(0).normal(0, 3e-7, (400, len(qpos))):
+        probe.run(qpos=qpos + nudge, fixture_poses=start.fixture_poses)
+        (contact,) = (row for row in probe.contacts() if finger in row[:2])
+        on_side.append(abs(contact[-1]) < 0.5)
+    assert np.mean(on_side) == pytest.approx(0.527, abs=0.1)
+
+
 @pytest.mark.parametrize("task", [BOWL_ON_PLATE, "KITCHEN_SCENE6_close_the_microwave"])
 def test_putting_off_tests_changes_no_bit(task):
     episode = episode_of(task)

@@ -219,13 +219,13 @@ def _collide_geoms(
     if is_swapped:
         frame = compose(frame, pose)
         pose = inverse(pose)
+    frame = compose(d.clusters[pair.large].pose, frame)
     count, gap = collide_shapes(
-        m.vertices, m.neighbours, first, second, pose, surfaces.margin, d.hits
+        m.vertices, m.neighbours, first, second, frame, pose, surfaces.margin, d.hits
     )
     if count == 0:
         return gap
 
-    frame = compose(d.clusters[pair.large].pose, frame)
     for index in range(count):
         hit = d.hits[index]
         if hit.distance >= surfaces.onset:

@@ -2,6 +2,10 @@
 
 The shapes overlap if their difference holds the origin. A ray goes from a point inside the
 difference through the origin, and a triangle across it, the portal, moves out to the surface.
+
+The portal is often parallel to a box's edge, whose two ends then tie. Like upstream, we work in the
+world's frame, where rounding picks either end. In the box's own frame the same end would always
+win, and a finger could stay on an edge that it slips off upstream.
 """
 
 import warp as wp
@@ -12,6 +16,7 @@ from libero_mjx.physics.fused.algebra import (
     ONE,
     ZERO,
     Pose,
+    compose,
     real,
     transform,
     untransform,
@@ -36,7 +41,8 @@ class Difference:
     hulls: Hulls
     first: Shape
     second: Shape
-    pose: Pose
+    first_pose: Pose
+    second_pose: Pose
     margin: real
 
 
@@ -55,21 +61,29 @@ class Portal:
 
 @wp.func(inline=False)
 def _furthest(shapes: wp.ref[Difference], direction: vec3) -> Corner:
-    first = support(shapes.hulls, shapes.first, direction)
-    turned = -(direction @ shapes.pose.rot)
-    second = transform(shapes.pose, support(shapes.hulls, shapes.second, turned))
+    turned = direction @ shapes.first_pose.rot
+    first = transform(shapes.first_pose, support(shapes.hulls, shapes.first, turned))
+    turned = -(direction @ shapes.second_pose.rot)
+    second = transform(shapes.second_pose, support(shapes.hulls, shapes.second, turned))
     return Corner(first - second + shapes.margin * direction, HALF * (first + second))
 
 
 @wp.func
 def convex_convex(
-    hulls: Hulls, first: Shape, second: Shape, pose: Pose, margin: real, hits: wp.array[Hit]
+    hulls: Hulls,
+    first: Shape,
+    second: Shape,
+    frame: Pose,
+    pose: Pose,
+    margin: real,
+    hits: wp.array[Hit],
 ) -> tuple[int, real]:
     """The number of hits and, if there is none, a gap."""
-    shapes = Difference(hulls, first, second, pose, margin)
+    shapes = Difference(hulls, first, second, frame, compose(frame, pose), margin)
     overlaps, offset, pos = _penetration(shapes)
     if not overlaps or wp.length(offset) < _EPSILON:
         return 0, wp.max(_gap(shapes), ZERO)
+    offset, pos = offset @ frame.rot, untransform(frame, pos)
     normal = _smooth_normal(first, second, pose, pos, wp.normalize(offset))
     hits[0] = Hit(pos, normal, margin - wp.length(offset))
     return 1, ZERO
@@ -78,7 +92,7 @@ def convex_convex(
 @wp.func
 def _gap(shapes: wp.ref[Difference]) -> real:
     """A lower bound on the distance, from a few steps of GJK. It spares tests in later substeps."""
-    nearest = _furthest(shapes, wp.normalize(shapes.pose.pos)).pos
+    nearest = _furthest(shapes, wp.normalize(shapes.second_pose.pos - shapes.first_pose.pos)).pos
     corners = wp.matrix_from_rows(nearest, nearest, nearest)
     gap = real(-HUGE)
     for _step in range(_MOST_GAP_STEPS):
@@ -132,7 +146,8 @@ def _nearer(a: vec3, b: vec3) -> vec3:
 @wp.func
 def _penetration(shapes: wp.ref[Difference]) -> tuple[bool, vec3, vec3]:
     """Whether they overlap, the move of the second shape that parts them, and where they meet."""
-    inside = Corner(-shapes.pose.pos, HALF * shapes.pose.pos)
+    first, second = shapes.first_pose.pos, shapes.second_pose.pos
+    inside = Corner(first - second, HALF * (first + second))
     if wp.max(wp.abs(inside.pos)) < _EPSILON:
         inside.pos = vec3(real(10.0) * _EPSILON, ZERO, ZERO)
     direction = wp.normalize(-inside.pos)

@@ -28,13 +28,15 @@ def collide_shapes(
     neighbours: wp.array[int],
     first: Shape,
     second: Shape,
+    frame: Pose,
     pose: Pose,
     margin: real,
     hits: wp.array[Hit],
 ) -> tuple[int, real]:
     """Fills `hits`. Returns their number and, if there is none, a lower bound on the gap.
 
-    `first` has the lower kind, and `pose` is that of `second` in its frame.
+    `first` has the lower kind, and is at `frame` in the world. The `pose` of `second` and the hits
+    are in that frame.
     """
     count, gap = 0, real(0.0)
     if first.kind == BOX and second.kind == BOX:
@@ -47,5 +49,6 @@ def collide_shapes(
     elif first.kind == CAPSULE and (second.kind == CAPSULE or second.kind == BOX):
         count = capsule_shape(first.size, second, pose, margin, hits)
     else:
-        count, gap = convex_convex(Hulls(vertices, neighbours), first, second, pose, margin, hits)
+        hulls = Hulls(vertices, neighbours)
+        count, gap = convex_convex(hulls, first, second, frame, pose, margin, hits)
     return count, gap
