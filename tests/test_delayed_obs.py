@@ -48,10 +48,26 @@ def test_each_scene_of_a_suite_is_rewound_as_mujoco_integrates():
     rng = np.random.default_rng(0)
     for task_id, model in enumerate(suite.mj_models):
         state = suite.reset_to(0, task_id)
-        state = state.replace(qvel=rng.normal(size=state.qvel.shape).astype("f4"), just_reset=False)
+        qvel, qacc = rng.normal(0, [[1], [20]], (2, len(state.qvel))).astype("f4")
+        state = state.replace(qvel=qvel, warm_start=qacc, just_reset=False)
         expected = np.array(state.qpos, float)
-        mujoco.mj_integratePos(model, expected[: model.nq], state.qvel[: model.nv], -0.004)
+        for velocity in (qvel, qvel - 0.002 * qacc):
+            mujoco.mj_integratePos(model, expected[: model.nq], velocity[: model.nv], -0.002)
         np.testing.assert_allclose(suite.simulator.rewinding.qpos(state, 2), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["fused", "cpu", pytest.param("mjx", marks=pytest.mark.slow)])
+def test_a_falling_bowl_is_seen_where_it_was_and_what_rests_where_it_is(engine):
+    env = shared_env(delayed_obs=True, engine=engine, protocol="raw")
+    start = play(shared_env(), shared_env().reset_to(0), np.zeros((20, 7), np.float32))
+    start = start.replace(qpos=start.qpos.at[11].add(0.1))
+    data = mujoco.MjData(env.mj_model)
+    data.qpos = start.qpos
+    data.mocap_pos, data.mocap_quat = np.hsplit(start.fixture_poses, [3])
+    mujoco.mj_step(env.mj_model, data, nstep=23)
+    heights = env.step(start, np.zeros(7)).obs["object_pos"][:, 2]
+    # With the last velocity alone, the bowl would be 4e-5 m higher.
+    np.testing.assert_allclose(heights, [data.qpos[11], *start.qpos[18:37:7]], atol=5e-6)
 
 
 @pytest.mark.parametrize("camera", ["agentview", "eye_in_hand"])

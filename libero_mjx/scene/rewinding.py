@@ -29,7 +29,7 @@ class _Joints(NamedTuple):
 
 
 class Rewinding:
-    """Euler's method moves by the new velocity, so one substep is undone exactly and two nearly."""
+    """Undoes Euler's method, which moves by the new velocity in each substep."""
 
     def __init__(
         self, scenes: Scenes, pinned: Callable[[State, jax.Array], jax.Array] | None
@@ -42,9 +42,11 @@ class Rewinding:
 
     def qpos(self, state: State, substeps: int) -> jax.Array:
         """Of one env. One that has taken no step has no past, and upstream reads it as it is."""
-        seconds = jnp.where(state.just_reset, np.float32(0), np.float32(substeps * TIMESTEP))
-        scene = row(self._scene_of_task, state.task_id)
-        qpos = self._rewound(scene, state.qpos, state.qvel, seconds)
+        # The solver's warm start is the last acceleration, but is stale for what has been stopped.
+        last_change = jnp.where(state.qvel == 0, 0, TIMESTEP * state.warm_start)
+        velocities = sum(state.qvel - earlier * last_change for earlier in range(substeps))
+        travel = jnp.where(state.just_reset, 0, -TIMESTEP * velocities)
+        qpos = self._rewound(row(self._scene_of_task, state.task_id), state.qpos, travel)
         return self._pinned(state, qpos) if self._pinned else qpos
 
 
@@ -58,10 +60,8 @@ def _joints_of(model: mujoco.MjModel) -> _Joints:
     return _Joints(dof, is_linear, model.jnt_qposadr[is_free] + 3, model.jnt_dofadr[is_free] + 3)
 
 
-def _rewound(
-    table: _Joints, scene: jax.Array, qpos: jax.Array, qvel: jax.Array, seconds: jax.Array
-) -> jax.Array:
-    joints, travel = row(table, scene), -seconds * qvel
+def _rewound(table: _Joints, scene: jax.Array, qpos: jax.Array, travel: jax.Array) -> jax.Array:
+    joints = row(table, scene)
     quat_entries = joints.quat_addresses[:, None] + np.arange(4)
     half_turns = travel[joints.spin_addresses[:, None] + np.arange(3)] / 2
     turns = jnp.column_stack([jnp.ones(len(half_turns), qpos.dtype), half_turns])

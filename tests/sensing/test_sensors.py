@@ -82,11 +82,12 @@ def test_contacts_carry_the_weight_and_are_equal_and_opposite(states):
 
 
 @pytest.mark.slow
-def test_the_c_engine_finds_the_same_forces_with_varied_physics(states):
+@pytest.mark.parametrize("engine", ["cpu", "mjx"])
+def test_other_engines_find_the_same_forces_with_varied_physics(states, engine):
     some = jax.vmap(lambda x: shared_env().vary(x, mass=3.0))(pick(states, slice(10, None, 8)))
     ours, theirs = (
         np.hstack([*env.wrist_wrench(some), env.contact_force(some, BOWL)])
-        for env in (shared_env(), shared_env(engine="cpu"))
+        for env in (shared_env(), shared_env(engine=engine))
     )
     assert np.median(abs(ours - theirs).max(axis=1)) < 0.02
 
