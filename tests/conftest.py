@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 from pathlib import Path
 
 import jax
@@ -8,6 +9,15 @@ import pytest
 from libero_mjx.cli import main
 from libero_mjx.render import gl_context
 from libero_mjx.scene import objects
+
+
+def pytest_configure(config):
+    """Compiling is most of the quick tests' time, so XLA leaves their code unoptimised."""
+    if config.option.markexpr == "not slow":
+        flags = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+        if jax.__version_info__ < (0, 11):  # later versions stop at this flag
+            flags += " --xla_cpu_use_fusion_emitters=false"
+        os.environ.setdefault("XLA_FLAGS", flags)
 
 
 @pytest.fixture(autouse=True, scope="module")
