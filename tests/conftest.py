@@ -20,6 +20,11 @@ def pytest_configure(config):
         os.environ.setdefault("XLA_FLAGS", flags)
 
 
+def pytest_sessionfinish():
+    """xdist interrupts a worker that takes 5 s to end, as collecting JAX's traces would."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _free_compiled_programs():
     """Each takes memory mappings. Linux gives a process 65,530, and XLA aborts without them."""
