@@ -20,7 +20,7 @@ import numpy as np
 
 import libero_mjx as lm
 from bench.checks import Check, print_checks
-from bench.state_policy import fair_policy
+from bench.state_policy import LEAST_RATE, MOST_RATE, fair_policy
 from bench.upstream import Upstream
 from libero_mjx import baselines, catalog
 from libero_mjx._jax.machine import describe_machine
@@ -143,7 +143,7 @@ def pixels(python: Path, folder: Path) -> Iterator[tuple[str, Outcomes]]:
 
 def checks(name: str, by_task: Mapping[str, Outcomes]) -> Iterator[Check]:
     rates = [np.mean(outcomes.upstream) for outcomes in by_task.values()]
-    is_fair = bool(0.4 <= min(rates) <= max(rates) <= 0.9)
+    is_fair = bool(LEAST_RATE <= min(rates) <= max(rates) <= MOST_RATE)
     measured = f"{min(rates):.0%} to {max(rates):.0%}"
     yield Check(f"From {name}: upstream's rates", measured, "40% to 90%", is_fair)
     every = Outcomes(

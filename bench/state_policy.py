@@ -6,6 +6,7 @@ from pathlib import Path
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 import libero_mjx as lm
@@ -13,8 +14,8 @@ from libero_mjx import training
 from libero_mjx._jax.tables import Column, PyTree
 
 _PREDICTED, _EXECUTED, _BATCH = 8, 4, 256
-_DEMONSTRATIONS, _ROUNDS, _UPDATES = 32, 12, 150
-_WANTED_RATE = 0.65
+_DEMONSTRATIONS, _ROUNDS, _UPDATES, _BLENDS = 32, 12, 150, 21
+LEAST_RATE, _WANTED_RATE, MOST_RATE = 0.4, 0.65, 0.9
 
 
 class _Network(nn.Module):
@@ -44,20 +45,30 @@ def fair_policy(task: str, folder: Path, max_steps: int) -> lm.Policy:
     """Of its checkpoints, that whose rate is nearest 65%. No official start is used to choose."""
     if not (folder / "0").exists():
         checkpoints = _trained(lm.make(task))
-        rows = lm.evaluate(
-            task,
-            lm.Policy(_act),
-            checkpoints=checkpoints,
-            starts="sampled",
-            episodes=32,
-            max_steps=max_steps,
-        ).tasks
-        chosen = min(rows, key=lambda row: abs(row["rate"] - _WANTED_RATE))
-        training.save_checkpoint(folder, 0, checkpoints[chosen["checkpoint"]])
+        rates = _rates(task, checkpoints, max_steps)
+        if rates.max() > MOST_RATE and not ((rates >= LEAST_RATE) & (rates <= MOST_RATE)).any():
+            # Some tasks go from failure to mastery between two checkpoints.
+            mastered = max(1, int((rates > MOST_RATE).argmax()))
+            checkpoints = _blends(checkpoints[mastered - 1], checkpoints[mastered])
+            rates = _rates(task, checkpoints, max_steps)
+        training.save_checkpoint(folder, 0, checkpoints[abs(rates - _WANTED_RATE).argmin()])
     return lm.Policy(_act, params=training.load_params(folder))
 
 
-def _trained(env: lm.Env) -> dict[str, PyTree]:
+def _rates(task: str, checkpoints: list[PyTree], max_steps: int) -> np.ndarray:
+    named = {str(index): params for index, params in enumerate(checkpoints)}
+    rows = lm.evaluate(
+        task, lm.Policy(_act), checkpoints=named, starts="sampled", episodes=32, max_steps=max_steps
+    ).tasks
+    by_name = {row["checkpoint"]: row["rate"] for row in rows}
+    return np.array([by_name[name] for name in named])
+
+
+def _blends(first: PyTree, last: PyTree) -> list[PyTree]:
+    return [optax.incremental_update(last, first, share) for share in jnp.linspace(0, 1, _BLENDS)]
+
+
+def _trained(env: lm.Env) -> list[PyTree]:
     demos = training.collect_demonstrations(env, _DEMONSTRATIONS, noise=0.2)
     states, chunks = training.stack_demonstrations(env, demos, _PREDICTED)
     features, optimiser = jax.vmap(_features)(states.obs), optax.adamw(2e-3)
@@ -74,8 +85,8 @@ def _trained(env: lm.Env) -> dict[str, PyTree]:
         return (optax.apply_updates(network, change), moments), None
 
     network = _Network().init(jax.random.key(0), features[0])
-    carry, checkpoints = (network, optimiser.init(network)), {}
+    carry, checkpoints = (network, optimiser.init(network)), []
     for turn in range(1, _ROUNDS + 1):
         carry, _ = jax.lax.scan(update, carry, jax.random.split(jax.random.key(turn), _UPDATES))
-        checkpoints[str(turn)] = scaling | {"network": carry[0]}
+        checkpoints.append(scaling | {"network": carry[0]})
     return checkpoints
