@@ -138,6 +138,7 @@ def test_the_command_prints_rates_with_their_conditions(folder, capsys):
     assert main([*WORDS, "-o", str(folder)]) == 0
     text = capsys.readouterr().out
     assert all(x in text for x in ("turn_on_the_stove", "51.0% to 100.0%", "at most 110 steps"))
+    assert "without upstream's delay" in text
     assert "8 of 8 episodes are reused" in text
 
 

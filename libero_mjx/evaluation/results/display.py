@@ -84,7 +84,7 @@ def conditions(results: Results) -> dict[str, str]:
     )
     libraries = ("libero_mjx", "jax", "mujoco-mjx", "warp-lang")
     size, queried = protocol["image_size"], protocol.get("actions_per_query")
-    on_forks = "forks" in settings
+    on_forks, is_delayed = "forks" in settings, settings.get("delayed_obs")
     prompts = "; ".join(_PROMPTS.get(x, x) for x in str(settings.get("language")).split("/"))
     particulars = {
         "sampled starts": settings.get("sampled"),
@@ -93,7 +93,8 @@ def conditions(results: Results) -> dict[str, str]:
         "starts from a bundle_root": settings.get("bundles"),
         "prompts from :language": settings.get("language") == "bddl" and not on_forks,
         str(settings.get("control")): settings.get("control"),
-        "observations delayed as upstream's": settings.get("delayed_obs"),
+        "observations delayed as upstream's": is_delayed,
+        "without upstream's delay (--delayed-obs)": not is_delayed and protocol["name"] != "raw",
         "absolute actions": settings.get("absolute"),
         f"{queried} actions a query": queried,
     }
